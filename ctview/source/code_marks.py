@@ -1,4 +1,7 @@
-"""Reduces source text to short marks that show an edit, and leave out what may be a secret."""
+"""Hashes source text so that edits can be detected without storing possible secrets.
+
+A "mark" is a hash of only a few bits, which is too short to reveal the text.
+"""
 
 import hashlib
 import os
@@ -7,16 +10,16 @@ import string
 import zlib
 from contextlib import suppress
 
-_REST_OF_STRING = (
-    rb'(?:(?<=R")([^\s()\\"]{0,16})\((?s:.*?)\)\1|[^"\\\n]*+(?>\\(?s:.)[^"\\\n]*+)*+)"'
-)
-_CHARACTER = rb"'(?:[^'\\\n]|\\.)'"
-_COMMENT = rb"//[^\n]*+|/\*[^*]*+(?>\*(?!/)[^*]*+)*+(?:\*/)?"
-_LITERAL_OR_COMMENT = re.compile(b"|".join((b'"' + _REST_OF_STRING, _CHARACTER, _COMMENT)))
-# A pattern with one possible first byte is found so much sooner that three passes beat one.
+from ctview.source.syntax.c_lexer import COMMENT, REST_OF_STRING, SHORT_CHARACTER
+
+# A longer character literal, such as '\x41', counts as code, as it does in saved recordings.
+_LITERAL_OR_COMMENT = re.compile(f'"{REST_OF_STRING}|{SHORT_CHARACTER}|{COMMENT}'.encode())
+# A pattern with only one possible first byte is searched so much faster that three passes are
+# quicker than one.
 _NOT_CODE = (
-    re.compile(rb'"(?<!\'")(?<!\'\\")' + _REST_OF_STRING),  # '"' and '\"' are still in the text
-    re.compile(_CHARACTER),
+    # The lookbehinds skip '"' and '\"', which the next pass removes.
+    re.compile((r'"(?<!\'")(?<!\'\\")' + REST_OF_STRING).encode()),
+    re.compile(SHORT_CHARACTER.encode()),
     re.compile(rb"\n# ?(?:\d|include|import|line)[^\n]*+"),
 )
 _VALUE_OR_BLANK = re.compile(rb"""["'].*|\b\d\w*+|\s++""")
@@ -24,7 +27,7 @@ _NOT_PUNCTUATION = bytes(set(range(256)) - set(string.punctuation.replace("_", "
 _NUMBER = re.compile(rb"(\d{1,20})[uUlL]*")
 _ABSOLUTE_PATH = re.compile(rb"(?<![\w./])(/[^/\s,:;]+)/[^\n,:;]{0,400}")
 _HASH_BITS = 6
-_LONGEST = 4 << 20  # bytes of a file whose lines get marks
+_MAX_SIZE = 4 << 20  # bytes; the lines of a larger file are not hashed
 
 
 def code_digest(text: bytes) -> bytes:
@@ -33,10 +36,11 @@ def code_digest(text: bytes) -> bytes:
 
 
 def value_mark(value: bytes) -> bytes:
-    """Returns a value's order of magnitude, and six bits of its hash.
+    """Returns two bytes for a literal or macro value: its magnitude and six bits of its hash.
 
-    The mark depends on nothing else, so a secret that stands in many places, units or recordings
-    still gives away only these bits. An absolute path differs between checkouts, and is left out.
+    The result depends only on the value, so a secret that occurs in many places, translation units
+    or recordings still reveals only these bits. Absolute paths in the value are ignored, because
+    they differ between checkouts.
     """
     value = value.strip(b"\"'")
     if b"/" in value:
@@ -47,19 +51,20 @@ def value_mark(value: bytes) -> bytes:
 
 
 def string_marks(text: bytes) -> bytes:
-    """Returns the marks of the strings and characters in C or C++ source."""
-    pieces = (found[0] for found in _LITERAL_OR_COMMENT.finditer(text))
+    """Returns the `value_mark` of every string and character literal in C or C++ source."""
+    pieces = (match[0] for match in _LITERAL_OR_COMMENT.finditer(text))
     return b"".join(value_mark(piece) for piece in pieces if not piece.startswith(b"/"))
 
 
-def _without_real_path(found: re.Match[bytes]) -> bytes:
-    return b"/" if os.path.isdir(found[1]) else found[0]
+def _without_real_path(match: re.Match[bytes]) -> bytes:
+    return b"/" if os.path.isdir(match[1]) else match[0]
 
 
 def punctuation(preprocessed: bytes) -> bytes:
-    """Returns the punctuation of preprocessed text, which shows what each `#if` let through.
+    """Returns only the punctuation characters of preprocessed C or C++ text.
 
-    It has no name, number or quoted text, and so neither a macro's value nor a `__FILE__`.
+    The result shows which `#if` branches were active. It has no identifiers, numbers or literals,
+    so it reveals neither a macro's value nor a `__FILE__` path.
     """
     text = b"\n" + preprocessed
     for pattern in _NOT_CODE:
@@ -68,15 +73,23 @@ def punctuation(preprocessed: bytes) -> bytes:
 
 
 def line_marks(path: str, unchanged_since: float) -> bytes:
-    """Returns a byte for each line of a file, or none if it is unreadable, huge or too new."""
+    """Returns a one-byte hash of each line of a file, for locating edits later.
+
+    The result is empty if the file is unreadable, is very large, or has changed after the time
+    `unchanged_since`.
+    """
     with suppress(OSError, ValueError):
         status = os.stat(path)
-        if os.path.isfile(path) and status.st_size < _LONGEST and status.st_ctime < unchanged_since:
+        if (
+            os.path.isfile(path)
+            and status.st_size < _MAX_SIZE
+            and status.st_ctime < unchanged_since
+        ):
             with open(path, "rb") as file:
-                return bytes(map(_mark, file.read().splitlines()))
+                return bytes(map(_line_mark, file.read().splitlines()))
     return b""
 
 
-def _mark(line: bytes) -> int:
+def _line_mark(line: bytes) -> int:
     is_include = line.lstrip(b"# \t").startswith(b"include")
     return zlib.crc32(line if is_include else _VALUE_OR_BLANK.sub(b"", line)) & 0xFF

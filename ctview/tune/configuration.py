@@ -1,4 +1,7 @@
-"""What CMake says of a plain project, in the terms by which ctview.cmake guards a result."""
+"""Reads the toolchain, options and targets of an untuned CMake project.
+
+ctview.cmake later compares the same facts to decide whether a result still applies.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from ctview.tune.stand_ins import FlagCopy
+from ctview.tune.compile_flags import FlagCopy
+from ctview.tune.containers import reachable
 
 _FILE_API = ".cmake/api/v1"
 _LINKED = ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
@@ -20,7 +24,7 @@ class Target:
     settings: str  # the digest that ctview.cmake makes of its flags
     compiler_cache: str = ""  # such as ccache
     needs: set[str] = field(default_factory=set)  # the targets that are built before it
-    output: str = ""  # the path of what it links
+    output: str = ""  # the path of the linked program or library
 
     @property
     def is_linked(self) -> bool:
@@ -28,7 +32,7 @@ class Target:
 
 
 class Obstacles(NamedTuple):
-    """The project's own settings that keep a source from each remedy."""
+    """For each remedy, the CMake property that rules it out for a source file, or "" if none."""
 
     unity: str
     header: str
@@ -49,30 +53,35 @@ class Configuration:
 
 
 def request_dependencies(folder: str) -> None:
-    """Has the next run of CMake in this build folder describe the targets."""
+    """Asks CMake's file API to describe the targets when this build folder is next configured."""
     query = Path(folder, _FILE_API, "query", "codemodel-v2")
     query.parent.mkdir(parents=True, exist_ok=True)
     query.touch()
 
 
 def read_configuration(folder: str) -> Configuration:
-    """Reads what probe.cmake and CMake's file API wrote. Raises FileNotFoundError."""
-    found = Configuration()
+    """Returns the CMake configuration that probe.cmake and the file API wrote to a build folder.
+
+    Raises FileNotFoundError if probe.cmake did not run.
+    """
+    configuration = Configuration()
     for line in os.fsdecode(Path(folder, "ctview-probe.txt").read_bytes()).splitlines():
         match line.split("\t", 5):
             case ["toolchain", digest, languages, description]:
-                found.toolchain, found.description = digest, description.strip()
-                found.languages = languages.split(";")
+                configuration.toolchain, configuration.description = digest, description.strip()
+                configuration.languages = languages.split(";")
             case ["project", name, version]:
-                found.project, found.cmake_version = name, tuple(map(int, version.split(".")[:2]))
+                configuration.project = name
+                configuration.cmake_version = tuple(map(int, version.split(".")[:2]))
             case ["option", name, value]:
-                found.options[name] = value == "ON"
+                configuration.options[name] = value == "ON"
             case ["target", name, kind, settings, cache]:
-                found.targets[name] = Target(kind, settings, cache)
+                configuration.targets[name] = Target(kind, settings, cache)
             case ["source", target, unity, header, borrowing, path]:
-                found.sources[target, os.path.normpath(path)] = Obstacles(unity, header, borrowing)
-    _add_dependencies(found, folder)
-    return found
+                obstacles = Obstacles(unity, header, borrowing)
+                configuration.sources[target, os.path.normpath(path)] = obstacles
+    _add_dependencies(configuration, folder)
+    return configuration
 
 
 def _add_dependencies(configuration: Configuration, folder: str) -> None:
@@ -80,15 +89,15 @@ def _add_dependencies(configuration: Configuration, folder: str) -> None:
     for path in Path(folder, _FILE_API, "reply").glob("target-*.json"):
         reply = json.loads(os.fsdecode(path.read_bytes()))
         described[reply["id"]] = reply
-    for reply in described.values():
-        if (target := configuration.targets.get(reply["name"])) is None:
-            continue
-        if target.is_linked:
-            target.output = os.path.normpath(os.path.join(folder, reply["artifacts"][0]["path"]))
-        waiting = [reply]
-        while waiting:
-            for dependency in waiting.pop().get("dependencies", ()):
-                needed = described.get(dependency["id"])
-                if needed and needed["name"] not in target.needs:
-                    target.needs.add(needed["name"])
-                    waiting.append(needed)
+
+    def dependencies(key: str) -> list[str]:
+        listed = described[key].get("dependencies", ())
+        return [dependency["id"] for dependency in listed if dependency["id"] in described]
+
+    for key, reply in described.items():
+        if target := configuration.targets.get(reply["name"]):
+            needed = reachable(dependencies(key), dependencies)
+            target.needs = {described[other]["name"] for other in needed}
+            if target.is_linked:
+                artifact = reply["artifacts"][0]["path"]
+                target.output = os.path.normpath(os.path.join(folder, artifact))

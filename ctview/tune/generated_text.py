@@ -1,4 +1,7 @@
-"""The text and options of unity files and precompiled headers, the same in trials and in use."""
+"""Generates the text and compiler options for unity files and precompiled headers.
+
+The trials and the written result both use these functions, so what is measured is what is applied.
+"""
 
 from __future__ import annotations
 
@@ -11,30 +14,39 @@ MARK = "Written by ctview tune"
 
 
 def unity_text(paths: Iterable[str]) -> str:
-    """Returns a source that includes the others."""
+    """Returns the text of a unity file that includes the given source files."""
     return f"/* {MARK}. */\n" + "".join(f'#include "{path}"\n' for path in paths)
 
 
 def unity_options(member: Compile) -> list[str]:
-    """Returns what keeps `__FILE__` as it was, for sources that are now named by whole paths."""
+    """Returns the options that keep `__FILE__` unchanged in a unity file.
+
+    They are needed because the unity file includes each source by its absolute path.
+    """
     return [] if os.path.isabs(member.source) else [f"-fmacro-prefix-map={member.folder}/="]
 
 
 def header_text(headers: Iterable[str], family: str) -> str:
-    """Returns a header that includes the others. Like CMake's, it asks for no warnings."""
-    lines = (f"#include {each}\n" if each[0] == "<" else f'#include "{each}"\n' for each in headers)
+    """Returns the text of a header to precompile, which includes the given headers.
+
+    Like the one that CMake generates, it is marked as a system header to suppress warnings.
+    """
+    lines = (f"#include {name}\n" if name[0] == "<" else f'#include "{name}"\n' for name in headers)
     pragma = f"#pragma {'clang' if family == CLANG else 'GCC'} system_header"
     # In the main file the pragma is itself a warning, which -Werror makes an error.
     return f"/* {MARK}. */\n#if __INCLUDE_LEVEL__\n{pragma}\n#endif\n{''.join(lines)}"
 
 
 def pch_options(family: str, built: str) -> list[str]:
-    """Returns the options that use a precompiled header, which is its text's name with `.gch`."""
+    """Returns the compiler options that use the precompiled header `built`.
+
+    `built` is the path of the header's source with `.gch` appended.
+    """
     if family == CLANG:
         return ["-include-pch", built]
     return ["-Winvalid-pch", "-include", built.removesuffix(".gch")]
 
 
 def can_be_included(path: str) -> bool:
-    """Says whether an `#include` line can spell the path."""
+    """Returns whether the path can be written between the quotes of an `#include` line."""
     return not any(sign in path for sign in '"\n\r\\')

@@ -1,4 +1,4 @@
-"""Tells from git's history which files people edit, and what a typical edit changes."""
+"""Reads the git history to find which files are edited often, and what a typical commit edits."""
 
 from __future__ import annotations
 
@@ -6,16 +6,19 @@ from collections import Counter
 
 from ctview.experiment.preprocess import real_path
 from ctview.source.git_changes import latest_edits
-from ctview.tune.project import Project, Source
+from ctview.tune.project import Project, files_read_by
 
 _READ_COMMITS, _KEPT_EDITS = 400, 100
-_FEWEST_EDITS = 10  # in a shorter history, nothing is typical
-_MOST_FILES = 10  # a commit that changes more is a sweep, such as a reformatting
-_OFTEN, _FEWEST_OFTEN = 0.08, 3  # as a share of the edits, and as a count
+_FEWEST_EDITS = 10  # a shorter history is not representative
+_MOST_FILES = 10  # a commit that changes more files is a bulk change, such as reformatting
+_OFTEN, _FEWEST_OFTEN = 0.08, 3  # as a fraction of the commits, and as a count
 
 
 class History:
-    """The latest commits that changed files which the build reads. Make it after the survey."""
+    """The latest git commits that changed files which the build reads.
+
+    Create it after `survey`, which finds the headers of each source.
+    """
 
     def __init__(self, project: Project) -> None:
         read = set[str]().union(*map(files_read_by, project.sources))
@@ -29,10 +32,5 @@ class History:
         return self._counts[real_path(path)] >= max(_FEWEST_OFTEN, _OFTEN * len(self.edits))
 
     def how_often(self, path: str) -> str:
-        return f"{self._counts[real_path(path)]} of the last {len(self.edits)} commits edited it"
-
-
-def files_read_by(source: Source) -> set[str]:
-    """Returns the real paths of the source and its headers."""
-    headers = (directive.header for directive in source.directives)
-    return set(map(real_path, (source.compile.path, *headers)))
+        count = self._counts[real_path(path)]
+        return f"it is edited often, in {count} of the last {len(self.edits)} commits"

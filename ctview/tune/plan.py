@@ -1,76 +1,69 @@
-"""Describes a changed build: which sources share a compile, and what each compile is given."""
+"""Describes a tuned build: its unity groups, precompiled headers and added options."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
-from ctview.toolchain.compile import Compile
 from ctview.tune.project import Source
 
-Group = tuple[Source, ...]
+if TYPE_CHECKING:
+    from ctview.tune.include_edits.edited_tree import EditedTree
+
+Group = tuple[Source, ...]  # the sources of one unity file
 
 
 @dataclass(frozen=True, eq=False)
 class PrecompiledHeader:
-    """Headers to precompile, for sources whose flags differ in nothing that matters to them."""
+    """A list of headers to precompile together, and the flags to precompile them with."""
 
     headers: tuple[str, ...]  # `<vector>`, or an absolute path
-    model: Source  # whose flags it is built with
-    without: tuple[str, ...] = ()  # the macros that were taken from them, as some users lack them
-    own: tuple[str, ...] = ()  # the last of `headers`, which are the project's
-    own_files: tuple[str, ...] = ()  # all the project's files that they read
-
-
-class Edits(Protocol):
-    """Changed copies of the user's files, in scratch."""
-
-    def affects(self, source: Source) -> bool:
-        """Says whether the source reads an edited file."""
-
-    def applied(self, compile_: Compile) -> Compile:
-        """Returns the compile as it reads the copies."""
-
-    def path(self, path: str) -> str:
-        """Returns the path through which such a compile reaches one of the user's files."""
-
-    def patch(self) -> bytes:
-        """Returns the edits as a unified diff, for `patch -p1` in the project's root."""
+    model: Source  # the source whose flags it is built with
+    # macros left out of those flags, because some users do not define them
+    without: tuple[str, ...] = ()
+    own: tuple[str, ...] = ()  # the end of `headers`: those that belong to the project
+    own_files: tuple[str, ...] = ()  # all the project's files that `own` reads
 
 
 class Step(NamedTuple):
-    """One compile of a changed build. With no sources, it builds its precompiled header."""
+    """One compiler run of a tuned build: a single source file or a unity group.
+
+    A step with no sources builds its precompiled header.
+    """
 
     sources: Group
     pch: PrecompiledHeader | None = None
     options: tuple[str, ...] = ()
-    edits: Edits | None = None
+    edits: EditedTree | None = None
 
     @property
     def shares_work(self) -> bool:
-        """Whether it is a unity group or uses a precompiled header, and so must be verified."""
+        """Whether the compile is a unity group or uses a precompiled header, so needs verifying."""
         return bool(self.pch) or len(self.sources) > 1
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is the user's own compile."""
+        """Whether the step is the user's original compile command, with no remedy applied."""
         return len(self.sources) == 1 and not (self.pch or self.options or self.edits)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A combination of remedies."""
+    """The changes to make to a build: unity groups, precompiled headers, options and so on."""
 
     groups: Sequence[Group] = ()
     pch: Mapping[Source, PrecompiledHeader] = field(default_factory=dict)
     options: Mapping[Source, tuple[str, ...]] = field(default_factory=dict)
-    edits: Edits | None = None
+    edits: EditedTree | None = None
     link_options: tuple[str, ...] = ()
-    borrowed: Mapping[Source, Source] = field(default_factory=dict)  # whose object each takes
-    movable: frozenset[Source] = frozenset()  # borrowed objects whose place in a link is free
-    # The header of a group's member once an edit has taken it out of the group.
+    # For each source that is not compiled, the source of another target whose object it reuses.
+    borrowed: Mapping[Source, Source] = field(default_factory=dict)
+    # borrowed objects whose position in a link is irrelevant
+    movable: frozenset[Source] = frozenset()
+    # The precompiled header that a unity group's member gets once an edit takes it out of the
+    # group.
     pch_when_edited: Mapping[Source, PrecompiledHeader] = field(default_factory=dict)
 
     @property
@@ -78,8 +71,16 @@ class Plan:
         shares_work = self.groups or self.pch or self.borrowed
         return not (shares_work or self.options or self.link_options or self.edits)
 
+    @property
+    def grouped(self) -> list[Source]:
+        """The sources that are in a unity group, in the order of the groups."""
+        return [source for group in self.groups for source in group]
+
     def steps(self, sources: Sequence[Source]) -> Iterator[Step]:
-        """Yields the compiles of these sources, in their order. No group may be cut."""
+        """Yields the compiler runs that build the given sources under this plan, in order.
+
+        `sources` must contain either all or none of the members of each unity group.
+        """
         group_of = {source: group for group in self.groups for source in group}
         # A precompiled header is built once, so all its users must see the same files.
         edited = {s for s in sources if self.edits and self.edits.affects(s)}
@@ -88,41 +89,45 @@ class Plan:
             if group[0] in self.borrowed:
                 continue
             pch = self.pch.get(group[0])
-            is_edited = pch in in_copies or not edited.isdisjoint(group)
-            yield Step(
-                group, pch, self.options.get(group[0], ()), self.edits if is_edited else None
-            )
+            edits = self.edits if pch in in_copies or not edited.isdisjoint(group) else None
+            yield Step(group, pch, self.options.get(group[0], ()), edits)
 
     def headers_alone(self) -> dict[Source, PrecompiledHeader]:
-        """Returns the header that each source gets when it is compiled by itself."""
-        grouped, used = {source for group in self.groups for source in group}, {*self.pch.values()}
+        """Returns the precompiled header that each source uses outside a unity group."""
+        grouped, used = set(self.grouped), {*self.pch.values()}
         alone = {source: pch for source, pch in self.pch.items() if source not in grouped}
-        return alone | {
-            s: pch for s, pch in self.pch_when_edited.items() if s in grouped and pch in used
-        }
+        when_edited = self.pch_when_edited.items()
+        return alone | {s: pch for s, pch in when_edited if s in grouped and pch in used}
 
     def common_options(self, sources: Sequence[Source]) -> tuple[str, ...]:
-        """Returns the leading options that all these sources are given."""
+        """Returns the longest prefix of added options that all the given sources have in common."""
         columns = zip(*(self.options.get(s, ()) for s in sources if not s.problem), strict=False)
-        return tuple(each[0] for each in takewhile(lambda each: len({*each}) == 1, columns))
+        return tuple(column[0] for column in takewhile(lambda words: len({*words}) == 1, columns))
 
-    def without(self, sources: set[Source]) -> Plan:
-        """Returns the plan with these sources compiled alone, and with no precompiled header."""
-        kept = (tuple(each for each in group if each not in sources) for group in self.groups)
-        pch = {source: each for source, each in self.pch.items() if source not in sources}
-        return replace(self, groups=[group for group in kept if len(group) > 1], pch=pch)
+    def without(
+        self,
+        *,
+        groups: Collection[Source] = (),
+        headers: Collection[Source] = (),
+        borrowed: Collection[Source] = (),
+    ) -> Plan:
+        """Returns the plan with some remedies withdrawn from some sources.
 
-    def without_borrowing(self, sources: Collection[Source]) -> Plan:
-        """Returns the plan in which no target borrows that takes one of these sources' objects."""
-        targets = {
-            source.target
-            for source, owner in self.borrowed.items()
-            if source in sources or owner in sources
-        }
-        kept = {s: owner for s, owner in self.borrowed.items() if s.target not in targets}
-        return replace(self, borrowed=kept)
+        The sources in `groups` leave their unity groups, and those in `headers` lose their
+        precompiled header. A target stops reusing objects altogether if a source in `borrowed` is
+        on either side of one such reuse. A group that loses a member must be verified again.
+        """
+        groups, headers, borrowed = set(groups), set(headers), set(borrowed)
+        smaller = (tuple(s for s in group if s not in groups) for group in self.groups)
+        targets = {s.target for s, owner in self.borrowed.items() if {s, owner} & borrowed}
+        return replace(
+            self,
+            groups=[group for group in smaller if len(group) > 1],
+            pch={source: pch for source, pch in self.pch.items() if source not in headers},
+            borrowed={s: owner for s, owner in self.borrowed.items() if s.target not in targets},
+        )
 
 
 def header_steps(steps: Sequence[Step]) -> list[Step]:
-    """Returns the builds of the precompiled headers that the steps use."""
+    """Returns the steps that build the precompiled headers which the given steps use."""
     return list(dict.fromkeys(step._replace(sources=()) for step in steps if step.pch))

@@ -1,6 +1,6 @@
 
-# Follows rules.cmake in a plain scratch build, and writes what ctview must know of
-# the project: one fact on each line, with tabs between its fields.
+# Runs after rules.cmake in an untuned scratch build. It writes the project's toolchain, options,
+# targets and sources to ctview-probe.txt, one on each line, with tabs between the fields.
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.19)
 function(_ctview_probe)
@@ -13,7 +13,7 @@ function(_ctview_probe)
     if(CMAKE_${language}_COMPILER_LOADED)
       list(APPEND languages ${language})
       set(compiler "${CMAKE_${language}_COMPILER_ID} ${CMAKE_${language}_COMPILER_VERSION}")
-      _ctview_add_stand_in(ctview-empty-${language} ${language})
+      _ctview_add_helper_target(ctview-empty-${language} ${language})
       get_property(empty TARGET ctview-empty-${language} PROPERTY SOURCES)
       list(APPEND empty_sources "${empty}")
     endif()
@@ -47,8 +47,8 @@ function(_ctview_probe)
       _ctview_settings(settings "${target}")
       _ctview_compiler_cache(cache "${target}")
       string(APPEND text "target\t${target}\t${type}\t${settings}\t${cache}\n")
-      # The entries of this stand-in show which of the target's flags a copy lacks.
-      _ctview_add_stand_in("ctview-entries-${target}" C)
+      # This helper target's compile commands show which of the target's flags a copy lacks.
+      _ctview_add_helper_target("ctview-entries-${target}" C)
       _ctview_copy_flags("ctview-entries-${target}" "${target}")
       set_property(TARGET "ctview-entries-${target}" PROPERTY SOURCES "${empty_sources}")
       set_property(TARGET "ctview-entries-${target}" PROPERTY EXPORT_COMPILE_COMMANDS ON)

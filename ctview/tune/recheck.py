@@ -1,11 +1,14 @@
-"""Keeps what a CMake result was verified against, and verifies it again after edits."""
+"""Implements `tune --check`, which verifies a tuned CMake build again after files are edited.
+
+The digests of the files and flags that were verified are stored in verified.json.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -18,13 +21,13 @@ from ctview.toolchain.command import values_of
 from ctview.toolchain.compile import compiles_of
 from ctview.tune.checks.archives import ArchiveRules
 from ctview.tune.checks.same_code import CodeVerifier, NotCompiled
+from ctview.tune.compile_flags import flags_of
 from ctview.tune.configuration import Configuration
 from ctview.tune.generated_text import MARK
 from ctview.tune.plan import Group, Plan, PrecompiledHeader, Step
 from ctview.tune.project import CMAKE, Project, Source
-from ctview.tune.remedies.precompiled_header import header_without
+from ctview.tune.remedies.precompiled_header import header_without_macros
 from ctview.tune.scratch_build import ScratchBuild
-from ctview.tune.stand_ins import flags_of
 from ctview.tune.trials import Stage, Trials
 from ctview.tune.writers.cmake import (
     files_digest,
@@ -51,10 +54,11 @@ class _StoredHeader:
 class _StoredStep:
     target: str
     sources: list[str]
-    header: int | None  # a place in the result's `headers`
-    alone: dict[str, tuple[int, str]]  # by source: its header outside a group, and its checksum
-    reads: list[int]  # places in the result's `files`
-    flags: str  # a few bits of their hash, as they may hold a secret
+    header: int | None  # an index into the result's `headers`
+    # By source: the index of its precompiled header outside a unity group, and its checksum.
+    alone: dict[str, tuple[int, str]]
+    reads: list[int]  # indexes into the result's `files`
+    flags: str  # only a few bits of their hash, because flags may contain a secret
 
 
 @dataclass
@@ -65,7 +69,7 @@ class _StoredResult:
     files: dict[str, str]  # the digest of each
     headers: list[_StoredHeader]
     steps: list[_StoredStep]
-    borrowing: list[tuple[str, str, str]]  # a target, a source and its flags, for both sides
+    borrowing: list[tuple[str, str, str]]  # target, source and flags of both sides of a reuse
 
 
 @dataclass
@@ -85,19 +89,22 @@ class Recheck:
     @property
     def sentence(self) -> str:
         if self.faults:
-            return "The result no longer holds. Turn it off, or tune the build again."
+            return "The tuned build is no longer verified. Turn tuning off, or tune it again."
         if self.verified:
-            return f"The result holds: {counted(self.verified, 'compile')} verified again."
-        return "The result holds: nothing that it depends on has changed."
+            return f"The tuned build is still valid: {counted(self.verified, 'compile')} verified."
+        return "The tuned build is still valid: nothing that it depends on has changed."
 
 
 def with_result(project: Project, plan: Plan, configuration: Configuration, folder: Path) -> str:
-    """Returns the text of verified.json, with this result beside those of other configurations."""
+    """Returns the new text of verified.json, with the plan stored for this configuration.
+
+    The results that `folder` already has for other configurations are kept.
+    """
     name_of = partial(portable_name, project)
     numbers: dict[str, int] = {}
     read_for: dict[PrecompiledHeader, set[str]] = {}
     for source, header in plan.pch.items():
-        read_for.setdefault(header, set()).update(each.header for each in source.directives)
+        read_for.setdefault(header, set()).update(source.included)
     headers, header_alone = [*read_for], plan.headers_alone()
     checksums = include_checksums([*header_alone])
     steps = []
@@ -105,22 +112,18 @@ def with_result(project: Project, plan: Plan, configuration: Configuration, fold
         if not step.shares_work:
             continue
         paths = [source.compile.path for source in step.sources]
-        read = {*paths, *(each.header for source in step.sources for each in source.directives)}
+        read = set(paths).union(*(source.included for source in step.sources))
         alone = {}
-        for source in step.sources:
-            if source in header_alone:
-                alone[name_of(source.compile.path)] = (
-                    headers.index(header_alone[source]),
-                    checksums[source],
-                )
-                read |= read_for[header_alone[source]]
+        for source, path in zip(step.sources, paths, strict=True):
+            if pch := header_alone.get(source):
+                alone[name_of(path)] = headers.index(pch), checksums[source]
+                read |= read_for[pch]
         if step.pch:
             read |= read_for[step.pch]
-        reads = [
-            numbers.setdefault(path, len(numbers)) for path in sorted(map(os.path.normpath, read))
-        ]
+        files = sorted(map(os.path.normpath, read))
+        reads = [numbers.setdefault(path, len(numbers)) for path in files]
         first, number = step.sources[0], headers.index(step.pch) if step.pch else None
-        names, flags = list(map(name_of, paths)), _flags_mark(project, first)
+        names, flags = list(map(name_of, paths)), _flags_hash(project, first)
         steps.append(_StoredStep(first.target, names, number, alone, reads, flags))
     stored = _read(folder) if (folder / FILE).exists() else _Stored()
     sides = {source.target: source for source in (*plan.borrowed, *plan.borrowed.values())}
@@ -142,15 +145,18 @@ def with_result(project: Project, plan: Plan, configuration: Configuration, fold
             for header in headers
         ],
         steps,
-        [(s.target, name_of(s.compile.path), _flags_mark(project, s)) for s in sides.values()],
+        [(s.target, name_of(s.compile.path), _flags_hash(project, s)) for s in sides.values()],
     )
     return json.dumps(msgspec.to_builtins(stored), separators=(",", ":")) + "\n"
 
 
 def earlier_groups(project: Project, configuration: Configuration, folder: Path) -> list[Group]:
-    """Returns what is left of the groups of an earlier result for this configuration."""
+    """Returns the unity groups that an earlier tune run stored for this configuration.
+
+    Sources that are no longer in the project are left out.
+    """
     result = _result_for(_read(folder), configuration) if (folder / FILE).exists() else None
-    sources = {(s.target, portable_name(project, s.compile.path)): s for s in project.sources}
+    sources = _by_stored_name(project, project.sources)
     groups = []
     for step in result.steps if result else ():
         members = (sources.get((step.target, name)) for name in step.sources)
@@ -159,7 +165,10 @@ def earlier_groups(project: Project, configuration: Configuration, folder: Path)
 
 
 def recheck(trials: Trials, folder: Path) -> Recheck:
-    """Verifies the compiles that read a changed file. Raises CtviewError if it cannot tell."""
+    """Verifies again each tuned compile that reads a changed file or has changed flags.
+
+    Raises CtviewError if the check cannot be made.
+    """
     project = trials.project
     if project.tool != CMAKE:
         raise CtviewError("--check needs a CMake build; tune a make or Meson build again instead")
@@ -168,33 +177,34 @@ def recheck(trials: Trials, folder: Path) -> Recheck:
     result = _result_for(stored, configuration)
     if result is None:
         raise CtviewError(f"{folder} has no result for this compiler and configuration")
-    found = Recheck()
+    report = Recheck()
     stale = {
         target
         for target, settings in result.settings.items()
         if target in configuration.targets and configuration.targets[target].settings != settings
     }
-    found.faults += [
-        f"{target} is not tuned, as its flags have changed" for target in sorted(stale)
-    ]
-    sources = {
-        (s.target, portable_name(project, s.compile.path)): s for s in _plain_sources(scratch)
-    }
+    for target in sorted(stale):
+        report.faults.append(f"{target} is not tuned, because its flags have changed")
+    sources = _by_stored_name(project, _plain_sources(scratch))
     for target, name, flags in result.borrowing:
         source = sources.get((target, name))
-        if source and target not in stale and _flags_mark(project, source) != flags:
-            found.faults.append(f"{target} shares objects with another target, but has other flags")
-    steps = list(_changed_steps(project, result, sources, stale, found.edited))
+        if source and target not in stale and _flags_hash(project, source) != flags:
+            report.faults.append(f"{target} shares object files, but its flags have changed")
+    steps = list(_changed_steps(project, result, sources, stale, report.edited))
     verifier = CodeVerifier(trials)
 
     def faults_of(step: Step) -> list[str]:
         kind = configuration.targets[step.sources[0].target].kind
         return list(_faults(verifier, step, is_archived=kind.startswith(("STATIC", "OBJECT"))))
 
-    for _, faults in trials.each(Stage("", "comparing unoptimized code"), faults_of, steps):
-        found.faults += faults
-    found.verified, found.edited = len(steps), list(dict.fromkeys(found.edited))
-    return found
+    for _, faults in trials.run_stage(Stage("", "comparing unoptimized code"), faults_of, steps):
+        report.faults += faults
+    report.verified, report.edited = len(steps), list(dict.fromkeys(report.edited))
+    return report
+
+
+def _by_stored_name(project: Project, sources: Iterable[Source]) -> dict[tuple[str, str], Source]:
+    return {(s.target, portable_name(project, s.compile.path)): s for s in sources}
 
 
 def _changed_steps(
@@ -204,20 +214,24 @@ def _changed_steps(
     stale: set[str],
     edited: list[str],
 ) -> Iterator[Step]:
-    """Yields what ctview.cmake now makes of each step that has changed. Adds to `edited`."""
+    """Yields the compiles that ctview.cmake now generates for each stored step that changed.
+
+    The names of edited sources are appended to `edited`. Targets in `stale` are skipped.
+    """
     today = cache(lambda name: files_digest(local_path(project, name)))
     changed = {n for n, (name, digest) in enumerate(result.files.items()) if today(name) != digest}
     headers = [_header_of(project, header, sources) for header in result.headers]
-    paths, has_namesake = [local_path(project, name) for name in result.files], cache(_has_namesake)
+    paths = [local_path(project, name) for name in result.files]
+    may_be_shadowed = cache(_may_be_shadowed)
     for step in result.steps:
         members = [sources.get((step.target, name)) for name in step.sources]
-        has_other_flags = members[0] and _flags_mark(project, members[0]) != step.flags
+        has_other_flags = members[0] and _flags_hash(project, members[0]) != step.flags
         is_changed = has_other_flags or not changed.isdisjoint(step.reads)
         numbers = {step.header, *(number for number, _ in step.alone.values())}
         models = [pch.model for number, pch in enumerate(headers) if pch and number in numbers]
         for reader in filter(None, (members[0], *models)):  # each has its own include path
             folders = _include_folders(reader)
-            is_changed = is_changed or any(has_namesake(paths[n], folders) for n in step.reads)
+            is_changed = is_changed or any(may_be_shadowed(paths[n], folders) for n in step.reads)
         if step.target in stale or not is_changed:
             continue
         start: list[Source] = []
@@ -236,16 +250,15 @@ def _changed_steps(
 
 
 def _include_folders(source: Source) -> tuple[str, ...]:
-    options = source.compile.options
-    named = (
-        folder for kind in ("-I", "-iquote", "-isystem") for folder in values_of(kind, options)
-    )
-    folders = (os.path.join(source.compile.folder, folder) for folder in named)
-    return (os.path.dirname(source.compile.path), *map(os.path.normpath, folders))
+    folders = [os.path.dirname(source.compile.path)]
+    for option in ("-I", "-iquote", "-isystem"):
+        for folder in values_of(option, source.compile.options):
+            folders.append(os.path.normpath(os.path.join(source.compile.folder, folder)))
+    return tuple(folders)
 
 
-def _has_namesake(path: str, folders: tuple[str, ...]) -> bool:
-    """Says whether a file in another of the folders could hide this one."""
+def _may_be_shadowed(path: str, folders: tuple[str, ...]) -> bool:
+    """Returns whether another include folder has a file that could shadow the header at `path`."""
     for folder in folders:
         if path.startswith(os.path.join(folder, "")):
             others = {os.path.join(other, path[len(folder) + 1 :]) for other in folders} - {path}
@@ -257,13 +270,16 @@ def _has_namesake(path: str, folders: tuple[str, ...]) -> bool:
 def _header_of(
     project: Project, header: _StoredHeader, sources: Mapping[tuple[str, str], Source]
 ) -> PrecompiledHeader | None:
-    """Returns the header as ctview.cmake builds it now, if it does."""
+    """Returns a stored precompiled header as ctview.cmake would build it now, or None.
+
+    The project's own headers are dropped from it if any of them has been edited.
+    """
     others = (s for (target, _), s in sources.items() if target == header.model[0] and s.language)
     model = sources.get(header.model) or next(others, None)
     includes = tuple(local_path(project, name) for name in header.includes)
     if files_digest(*(local_path(project, name) for name in header.own_files)) != header.own_digest:
         includes = includes[: len(includes) - header.own]
-    return header_without(includes, model, header.without) if model and includes else None
+    return header_without_macros(includes, model, header.without) if model and includes else None
 
 
 def _faults(verifier: CodeVerifier, step: Step, *, is_archived: bool) -> Iterator[str]:
@@ -271,9 +287,8 @@ def _faults(verifier: CodeVerifier, step: Step, *, is_archived: bool) -> Iterato
         try:
             unit = verifier.plain(source)
         except NotCompiled as problem:
-            raise CtviewError(
-                f"cannot tell, as {source.name} does not compile untuned: {problem}"
-            ) from problem
+            cause = f"{source.name} does not compile even without tuning: {problem}"
+            raise CtviewError(f"cannot check the tuned build, because {cause}") from problem
         why = ArchiveRules(()).obstacle(source, unit)
         if why and is_archived and len(step.sources) > 1:
             yield f"{source.name}: {why}"
@@ -282,15 +297,18 @@ def _faults(verifier: CodeVerifier, step: Step, *, is_archived: bool) -> Iterato
 
 
 def _plain_sources(scratch: ScratchBuild) -> Iterator[Source]:
-    """Yields the untuned compiles, as they read the generated headers of the user's build."""
+    """Yields the scratch build's untuned sources, with paths into the user's build folder.
+
+    The compile commands then find the headers that the user's build has generated.
+    """
     for source in scratch.project().sources:
         given = source.compile
-        words = [scratch.as_the_users(word) for word in given.words()]
-        for compile_ in compiles_of(words, scratch.as_the_users(given.folder), given.family):
+        words = [scratch.with_user_paths(word) for word in given.words()]
+        for compile_ in compiles_of(words, scratch.with_user_paths(given.folder), given.family):
             yield replace(source, compile=compile_)
 
 
-def _flags_mark(project: Project, source: Source) -> str:
+def _flags_hash(project: Project, source: Source) -> str:
     text = "\0".join(flags_of(source))
     for place in sorted((project.folder, project.root), key=len, reverse=True):
         text = text.replace(place, "")

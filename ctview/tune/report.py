@@ -1,4 +1,4 @@
-"""Builds the report of `ctview tune`. Scripts rely on the JSON: add fields, and change none."""
+"""Builds the report of `ctview tune`. Scripts read its JSON, so fields may only be added."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ctview.analysis.findings.wording import listed
 from ctview.model.display import counted, quantity
 from ctview.output.report import Bullets, Code, Heading, Note, Paragraph, Report, Section, Table
 from ctview.tune.figures import (
@@ -16,7 +17,7 @@ from ctview.tune.figures import (
     saving_fields,
     saving_in_words,
 )
-from ctview.tune.remedies import PRICED
+from ctview.tune.remedies import OPT_IN
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.search import Result
 from ctview.tune.writers.folder import PATCH
@@ -26,16 +27,15 @@ _MOST_LEFT_OUT = 10
 
 
 def tune_report(result: Result, handover: Handover, folder: Path) -> Report:
-    """Returns the report, which ends with the commands to run."""
-    names = [remedy.id for remedy in result.remedies if remedy.chosen]
-    chosen = " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    """Returns the report of a tune run, which ends with the commands that apply the result."""
+    chosen = listed([remedy.id for remedy in result.remedies if remedy.chosen])
     if result.saving.is_gain:
         share, bounds = percent(result.saving.share), range_in_words(result.saving)
         headline = f"{share} less CPU time ({bounds}) with {chosen}"
-    elif any(each.saving.pays for each in result.remedies) and not chosen:
+    elif any(remedy.saving.is_worthwhile for remedy in result.remedies) and not chosen:
         headline = "Nothing is applied, although a remedy saves time"
     else:
-        headline = "No saving beyond the noise" + (f" with {chosen}" if chosen else "")
+        headline = "No measurable saving" + (f" with {chosen}" if chosen else "")
     files = [str(folder / name) for name in handover.files]
 
     def fields() -> dict[str, Any]:
@@ -73,8 +73,8 @@ def _sections(result: Result, handover: Handover, folder: Path) -> Iterator[Sect
         yield from _remedy_sections(remedy)
     if result.proposal.edits:
         yield Paragraph(
-            f"{folder / PATCH} proposes edits of your sources, and no command here applies it. "
-            f"Read it first; `patch -p1` in {result.project.root} applies it."
+            f"{folder / PATCH} proposes edits to your sources, and is not applied automatically. "
+            f"Review it, and apply it with `patch -p1` in {result.project.root}."
         )
     if not (handover.commands or handover.lines):
         yield Paragraph("Nothing was chosen, so there is nothing to apply.")
@@ -85,8 +85,9 @@ def _sections(result: Result, handover: Handover, folder: Path) -> Iterator[Sect
     advice = [] if result.verified.is_tested else ["Run your own tests afterwards."]
     yield Note(" ".join([f"The files are in {folder}.", *advice]))
     yield from map(Note, handover.notes)
-    yield from [Code(handover.lines)] if handover.lines else ()
-    yield from [Code(handover.commands)] if handover.commands else ()
+    for lines in (handover.lines, handover.commands):
+        if lines:
+            yield Code(lines)
 
 
 def _effect_sections(result: Result) -> Iterator[Section]:
@@ -95,25 +96,23 @@ def _effect_sections(result: Result) -> Iterator[Section]:
     yield Heading("The chosen remedies together")
     rows = [
         [*_seconds(effect.cpu), "CPU time of a clean build"],
-        [*_seconds(effect.elapsed), f"its elapsed time on {counted(result.cores, 'core')}, {how}"],
-        [*_seconds(effect.rebuild), "median compile time after editing one source"],
+        [*_seconds(effect.elapsed), f"elapsed time on {counted(result.cores, 'core')}, {how}"],
+        [*_seconds(effect.rebuild), "median rebuild time after editing one file"],
     ]
     if effect.edit:
-        edits = f"the last {result.edits} commits" if result.edits else "each source's edit"
-        rows.append(
-            [
-                *_seconds(effect.edit),
-                f"CPU time of a typical edit, with links: estimated median of {edits}",
-            ]
-        )
+        edits = f"the last {result.edits} commits" if result.edits else "all source files"
+        label = f"CPU time to recompile and relink after an edit, estimated median of {edits}"
+        rows.append([*_seconds(effect.edit), label])
     yield Table(["before", "after", "of"], rows)
     if verified.build:
-        tests = " Its tests pass." if verified.is_tested else ""
-        links = f", and {counted(verified.programs, 'link')} took the same code as in a plain build"
-        yield Note(
-            f"A real build in scratch confirmed it{links if verified.programs else ''}.{tests} "
-            f"Its largest process took {quantity(effect.peak, 'bytes')} of memory."
-        )
+        sentences = ["A full build in a scratch folder verified this result."]
+        if verified.programs:
+            links = counted(verified.programs, "link")
+            sentences.append(f"{links} used the same code as in the untuned build.")
+        if verified.is_tested:
+            sentences.append("The --test command passed.")
+        sentences.append(f"The largest process used {quantity(effect.peak, 'bytes')} of memory.")
+        yield Note(" ".join(sentences))
 
 
 def _remedy_sections(remedy: Remedy) -> Iterator[Section]:
@@ -122,7 +121,7 @@ def _remedy_sections(remedy: Remedy) -> Iterator[Section]:
     yield Heading(remedy.id)
     yield from map(Note, remedy.details)
     if remedy.price and (remedy.chosen or remedy.saving.is_gain):
-        yield Note(f"Price: {remedy.price}")
+        yield Note(f"Trade-off: {remedy.price}")
     if remedy.chosen or remedy.plan.edits:
         yield Note(f"Checked: {remedy.checked}")
     items = [f"{file}: {why}" for file, why in dict.fromkeys(remedy.left_out)]
@@ -144,13 +143,13 @@ def _verdict(remedy: Remedy, result: Result) -> str:
         return f"proposed in {PATCH}"
     is_proposed = (own.groups and proposal.groups) or (own.link_options and proposal.link_options)
     if own.borrowed and proposal.borrowed:
-        return "has a price; the lines below apply it"
+        return "has a trade-off; the lines below apply it"
     if is_proposed or own.options.keys() & proposal.options.keys():
         return "proposed: add the lines below by hand"
-    if not remedy.saving.pays:
+    if not remedy.saving.is_worthwhile:
         return "saves under 3%, which is too little"
-    if remedy.id in PRICED:
-        return f"has a price; --only {remedy.id},... chooses it"
+    if remedy.id in OPT_IN:
+        return f"has a trade-off; allow it with --only {remedy.id},..."
     return "not verified" if result.plan.is_empty else "not in the best verified combination"
 
 
@@ -167,4 +166,4 @@ def _remedy_fields(remedy: Remedy) -> dict[str, Any]:
 
 
 def _seconds(pair: Pair) -> list[str]:
-    return [quantity(each, "seconds") for each in pair]
+    return [quantity(seconds, "seconds") for seconds in pair]

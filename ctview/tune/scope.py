@@ -1,4 +1,7 @@
-"""Decides which sources a remedy may touch: by --exclude, the project's settings and its links."""
+"""Decides which sources each remedy may be applied to.
+
+That depends on `--exclude`, the project's own settings, its git history and how it is linked.
+"""
 
 from __future__ import annotations
 
@@ -14,24 +17,29 @@ from ctview.toolchain.forced_includes import has_forced_include
 from ctview.tune.checks.archives import ArchiveRules
 from ctview.tune.checks.assembly import Unit
 from ctview.tune.checks.unit_text import is_toolchain
+from ctview.tune.containers import grouped_by
 from ctview.tune.generated_text import can_be_included
 from ctview.tune.history import History
 from ctview.tune.plan import Group
 from ctview.tune.project import CMAKE, MAKE, Project, Source
 from ctview.tune.real_build import RealBuild
 from ctview.tune.remedies.header_lists import pool_key
-from ctview.tune.writers.make import cache_in_makefile, can_precompile
+from ctview.tune.writers.make import cache_in_makefile, precompile_obstacle
 
 _ODR_TEST = re.compile(r"(?<![a-z])odr(?![a-z])|ODR")
-_EXCLUDED = "--exclude names it"
+_EXCLUDED = "it matches --exclude"
 
 
 class Scope:
-    """`real` is the plain scratch build of a CMake project, if it could be made."""
+    """Gives the reason, if there is one, why a remedy may not be applied to a source.
+
+    `real` is the untuned scratch build of a CMake project, or None if there is no such build.
+    """
 
     def __init__(self, project: Project, excluded: Collection[str], real: RealBuild | None) -> None:
         self._project, self._excluded, self._real = project, excluded, real
-        self.borrowed: Mapping[Source, Source] = {}  # as compile-once has planned
+        # the objects that compile-once plans to reuse
+        self.borrowed: Mapping[Source, Source] = {}
         self.earlier_groups: Sequence[Group] = ()  # of the result that this run replaces
 
     @cached_property
@@ -40,29 +48,27 @@ class Scope:
 
     @cached_property
     def borrowers(self) -> dict[Source, list[Source]]:
-        """The sources that take each owner's object."""
-        borrowers: dict[Source, list[Source]] = {}
-        for borrower, owner in self.borrowed.items():
-            borrowers.setdefault(owner, []).append(borrower)
-        return borrowers
+        """For each source whose object is reused, the sources of other targets that reuse it."""
+        return grouped_by(self.borrowed, self.borrowed.__getitem__)
 
     @property
     def is_timed(self) -> bool:
-        """Whether a real build has timed each compile, and will give the result's figure."""
+        """Whether a full CMake build has timed every compile, and will measure the final saving."""
         return bool(self._real) and all(s.recorded_cpu for s in self._project.sources)
 
     def unity_obstacle(self, source: Source) -> str | None:
         if self._is_excluded(source):
             return _EXCLUDED
         if _ODR_TEST.search(os.path.basename(source.name)):
-            return "its name says that it tests the one-definition rule, as a unit of its own"
+            return "its name suggests a test of the one-definition rule, which must stay separate"
         if not self._project.knows_targets:
-            return "the database does not say what links it; use ctview tune -- make"
-        if not can_be_included(os.path.join(source.compile.folder, source.compile.source)):
-            return "an #include cannot spell its path"
+            return "compile_commands.json does not name its target; use ctview tune -- make"
+        if not can_be_included(source.given_path):
+            return "its path has a character that an #include line cannot contain"
         for borrower in self.borrowers.get(source, ()):
-            if pool_key(borrower) != pool_key(source):  # as with -fPIC, in a group it could matter
-                return f"{borrower.target} takes its object, and has other options"
+            # a flag such as -fPIC could matter in a unity file
+            if pool_key(borrower) != pool_key(source):
+                return f"{borrower.target} reuses its object file, but has different flags"
         if self.history.is_often_edited(source.compile.path):
             return self.history.how_often(source.compile.path)
         return self._real.obstacles(source).unity if self._real else None
@@ -73,14 +79,18 @@ class Scope:
         return self._real.obstacles(source).borrowing if self._real else None
 
     def header_pool(self, source: Source) -> object:
-        """Returns what is equal for sources that the build tool can give one header."""
+        """Returns a key that is equal for sources that can share one precompiled header."""
         if self._project.tool == MAKE:
             return source.flag_set[1:]
         copy = self._real.configuration.copies.get(source.target) if self._real else None
         return pool_key(source) if copy and not copy.differences else source.flag_set
 
     def may_be_precompiled(self, path: str) -> bool:
-        """Says whether a header may hold the file. Only with CMake does one hold the project's."""
+        """Returns whether a header file may go into a precompiled header.
+
+        System and third-party headers always may. The project's own headers may only with CMake,
+        and only if they are neither generated by the build nor edited often.
+        """
         if is_toolchain(path) or is_system_path(path):
             return True
         if self._real is None or self._real.is_made_by_the_build(path):
@@ -88,7 +98,7 @@ class Scope:
         return not self.history.is_often_edited(path)
 
     def compiler_cache(self, sources: Sequence[Source]) -> str:
-        """Names the compiler cache, if any, that one of these sources goes through."""
+        """Returns the name of a compiler cache, such as ccache, that the sources use, or ""."""
         if self._real:
             targets = self._real.configuration.targets
             return max(targets[source.target].compiler_cache for source in sources)
@@ -97,7 +107,7 @@ class Scope:
         return self._project.compiler_cache
 
     def link_obstacle(self, source: Source, unit: Unit) -> str | None:
-        """Returns why grouping the source could change which code a program links."""
+        """Returns why putting the source in a unity group could change what is linked, or None."""
         if not self._is_archived(source):
             return None
         if self._archived_names[source.name] > 1:
@@ -105,12 +115,12 @@ class Scope:
         return self._archive_rules.obstacle(source, unit)
 
     def header_obstacles(self, sources: Sequence[Source]) -> dict[Source, str]:
-        """Returns those of a target's sources that may not get a precompiled header."""
-        if self._project.tool == MAKE and (reason := can_precompile(self._project, sources)):
+        """Returns a target's sources that cannot use a precompiled header, with the reasons."""
+        if self._project.tool == MAKE and (reason := precompile_obstacle(self._project, sources)):
             return dict.fromkeys(sources, reason)
-        # GCC uses no precompiled header behind another forced include, such as the project's own.
+        # GCC ignores a precompiled header that comes after another forced include.
         if has_forced_include(sources[0].compile):
-            return dict.fromkeys(sources, "its flags force another header in first")
+            return dict.fromkeys(sources, "its flags already force-include another header")
         obstacles = {}
         for source in sources:
             if self._is_excluded(source):
@@ -122,7 +132,10 @@ class Scope:
     def without_excluded(
         self, options: Mapping[Source, tuple[str, ...]]
     ) -> Mapping[Source, tuple[str, ...]]:
-        """Leaves out each target in which an excluded source would get an option."""
+        """Returns the added options without those of targets in which `--exclude` matches a source.
+
+        Only sources that would get an option count.
+        """
         spared = {source.target for source in options if self._is_excluded(source)}
         return {source: words for source, words in options.items() if source.target not in spared}
 

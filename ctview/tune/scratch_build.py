@@ -1,4 +1,4 @@
-"""Configures and builds a CMake project in scratch, with the settings of the user's build."""
+"""Configures, builds and times a CMake project in a scratch folder, with the user's settings."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from pathlib import Path
 from ctview.experiment.runner import Outcome
 from ctview.model.errors import CtviewError
 from ctview.toolchain.quoting import for_cmake
-from ctview.tune.compile_times import CompileTimes
 from ctview.tune.configuration import Configuration, read_configuration, request_dependencies
 from ctview.tune.project import Project, from_database
 from ctview.tune.trials import Trials
@@ -27,10 +26,20 @@ include("${{CMAKE_CURRENT_LIST_DIR}}/{HOOK_FILE}")
 unset({SWITCH})
 """
 _CMAKE_ERROR = re.compile(r"CMake Error.*(?:\n+ .*){0,3}")
+_LAUNCHER = """"$@"
+status=$?
+{ times; printf '%s\\n' "$*"; } >> "${0%/*}/times/$$"
+exit $status
+"""
+# The second line of `times` has the user and system time of the shell's children.
+_RECORD = re.compile(rb"^(\d+)m([\d.]+)s (\d+)m([\d.]+)s\n(?!\d+m)(.*)$", re.MULTILINE)
+_OUTPUT = re.compile(rb" -o (.+?) -c ")
+_PLAIN_PATH = re.compile(r"[\w./+-]+")
+_LEAST_SHARED = 0.2  # of the baseline build's CPU time
 
 
 class ScratchFailed(CtviewError):
-    """CMake, the build or the test failed in scratch."""
+    """Configuring or building the project failed in the scratch folder."""
 
     def __init__(self, problem: str, log: str = "") -> None:
         super().__init__(problem)
@@ -38,14 +47,17 @@ class ScratchFailed(CtviewError):
 
 
 def users_hooks(project: Project) -> str:
-    """Returns the user's own list of files in CMAKE_PROJECT_INCLUDE."""
+    """Returns the files that the user has set in CMAKE_PROJECT_INCLUDE, joined by `;`.
+
+    ctview's own file is left out.
+    """
     hooks = project.cache.get(HOOK, "").split(";")
     own = [path for path in hooks if path and os.path.basename(path) != HOOK_FILE]
     return ";".join(own) or project.cache.get(OTHER_HOOKS, "")
 
 
 class ScratchBuild:
-    """One build folder, which holds the plain build first and then each tuned one."""
+    """A temporary CMake build folder, used first for the untuned build and then for tuned ones."""
 
     def __init__(self, trials: Trials) -> None:
         self._trials, self._project = trials, trials.project
@@ -55,9 +67,9 @@ class ScratchBuild:
         self._cmake = self._project.cache.get("CMAKE_COMMAND", "cmake")
 
     def probe(self) -> Configuration:
-        """Configures the plain build."""
+        """Configures the untuned project, and returns its toolchain, options and targets."""
         if self._project.cache.get("CMAKE_CONFIGURATION_TYPES"):
-            raise ScratchFailed("it has several configurations; tune a build folder that has one")
+            raise ScratchFailed("tune needs a single-configuration generator, such as Ninja")
         os.makedirs(self.folder, exist_ok=True)
         Path(self.folder, "CMakeCache.txt").write_bytes(os.fsencode(self._settings()))
         request_dependencies(self.folder)
@@ -67,15 +79,16 @@ class ScratchBuild:
         try:
             return read_configuration(self.folder)
         except FileNotFoundError as error:
-            raise ScratchFailed("it needs CMake 3.19 or later") from error
+            raise ScratchFailed("tune needs CMake 3.19 or later") from error
 
     def configure(self, result: Mapping[str, str]) -> None:
-        """Configures the build with the files of a result, given by name."""
-        wrapper = _WRAPPER + self.compile_times.cmake_line
-        if hooks := users_hooks(self._project):
-            wrapper = (
-                "".join(f"include({for_cmake(hook)})\n" for hook in hooks.split(";")) + wrapper
-            )
+        """Runs CMake in the scratch folder with ctview.cmake and its helper files.
+
+        `result` maps each file name to its text. Raises ScratchFailed if CMake fails.
+        """
+        hooks = filter(None, users_hooks(self._project).split(";"))
+        wrapper = "".join(f"include({for_cmake(hook)})\n" for hook in hooks)
+        wrapper += _WRAPPER + self.compile_times.cmake_line
         path = Path(self._home, "wrapper.cmake")
         for name, text in {**result, path.name: wrapper}.items():
             Path(self._home, name).write_bytes(os.fsencode(text))
@@ -88,7 +101,7 @@ class ScratchBuild:
             error = _CMAKE_ERROR.search(outcome.diagnostics)
             problem = " ".join(error[0].split())[:300] if error else outcome.problem
             if _REFUSED_WRITE.search(outcome.diagnostics):
-                problem += " (ctview lets it write only in the build folder, not among the sources)"
+                problem += " (ctview blocks writes to the source tree)"
             raise ScratchFailed(f"CMake fails in a scratch folder: {problem}")
 
     def project(self) -> Project:
@@ -99,21 +112,23 @@ class ScratchBuild:
         self._run([self._cmake, "--build", self.folder, "--target", "clean"])
 
     def build(self, targets: Sequence[str]) -> Outcome:
-        """Builds these targets, or with none the default ones."""
+        """Builds the given targets, or the default ones if none is given.
+
+        Raises ScratchFailed if the build fails.
+        """
         words = [self._cmake, "--build", self.folder, "-j", str(self._trials.runner.jobs)]
         outcome = self._run([*words, "--target", *targets] if targets else words)
         if not outcome.ok:
             problem = outcome.problem.replace(os.path.join(self._project.root, ""), "")
-            raise ScratchFailed(
-                f"the build fails in a scratch folder: {problem}", outcome.diagnostics
-            )
+            message = f"the build fails in a scratch folder: {problem}"
+            raise ScratchFailed(message, outcome.diagnostics)
         return outcome
 
     def test(self, line: str) -> Outcome:
         return self._run(["/bin/sh", "-c", line], self.folder)
 
-    def as_the_users(self, word: str) -> str:
-        """Returns a word of a scratch command as it stands in the user's build."""
+    def with_user_paths(self, word: str) -> str:
+        """Returns an argument with the scratch folder replaced by the user's build folder."""
         return word.replace(self.folder, self._project.folder)
 
     def _run(self, words: Sequence[str], folder: str | None = None) -> Outcome:
@@ -123,7 +138,10 @@ class ScratchBuild:
         return outcome
 
     def _settings(self) -> str:
-        """Returns the user's cache entries, without what CMake has worked out for itself."""
+        """Returns the user's CMakeCache.txt entries, without the INTERNAL and STATIC ones.
+
+        Output folders are redirected to the scratch folder.
+        """
         project, lines = self._project, []
         cache = os.fsdecode(Path(project.folder, "CMakeCache.txt").read_bytes())
         for name, kind, value in _SETTING.findall(cache):
@@ -135,3 +153,54 @@ class ScratchBuild:
                 value = fetched if os.path.isdir(fetched) else ""
             lines.append(f"{name}:{kind}={value}\n")
         return "".join(lines)
+
+
+class CompileTimes:
+    """Records the CPU time of each compile in a CMake build, through a launcher script."""
+
+    def __init__(self, folder: str) -> None:
+        self._launcher, self._records = Path(folder, "timed.sh"), Path(folder, "times")
+        self._launcher.write_text(_LAUNCHER)
+        self._records.mkdir()
+
+    @property
+    def cmake_line(self) -> str:
+        """The CMake command that installs the timing launcher, or "" if its path needs quoting.
+
+        If the project sets a launcher of its own, that one takes precedence.
+        """
+        if not _PLAIN_PATH.fullmatch(str(self._launcher)):
+            return ""
+        return f'set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE "/bin/sh {self._launcher}")\n'
+
+    def take(self) -> dict[bytes, float]:
+        """Returns the CPU seconds of each compile command since the last call, and clears them."""
+        times = {}
+        for path in self._records.iterdir():
+            for *figures, command in _RECORD.findall(path.read_bytes()):
+                user_minutes, user, system_minutes, system = map(float, figures)
+                times[command] = 60 * (user_minutes + system_minutes) + user + system
+            os.unlink(path)
+        return times
+
+
+def times_by_output(times: Mapping[bytes, float]) -> dict[str, float]:
+    """Returns the CPU seconds of compile commands, keyed by the object file that each writes."""
+    by_output = {}
+    for command, seconds in times.items():
+        if named := _OUTPUT.search(command):
+            by_output[os.fsdecode(named[1])] = seconds
+    return by_output
+
+
+def shared_times(
+    plain: Mapping[bytes, float], tuned: Mapping[bytes, float], build_cpu: float
+) -> tuple[float, float] | None:
+    """Returns the CPU seconds, in each of two builds, of the compile commands that both ran.
+
+    The ratio of the two shows how the machine's speed changed between the builds. Returns None if
+    these commands are too small a part of `build_cpu` for a reliable ratio.
+    """
+    shared = plain.keys() & tuned.keys()
+    before, after = (sum(times[command] for command in shared) for times in (plain, tuned))
+    return (before, after) if after and before >= max(1.0, _LEAST_SHARED * build_cpu) else None

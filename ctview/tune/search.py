@@ -1,18 +1,23 @@
-"""Tries each remedy, and then proves and measures the best combination."""
+"""Runs `ctview tune` on a build: tries each remedy, and decides the plan that combines them.
+
+The candidate plan is `Search._combination`. Verification can only take things out of it: first
+compile by compile (`_prove`), and then, with CMake, in a full build (`_verified_by_build`).
+"""
 
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from ctview.experiment.runner import Outcome
 from ctview.model.display import counted, quantity
 from ctview.model.errors import Cancelled, CtviewError
 from ctview.tune.checks.same_code import CodeVerifier
+from ctview.tune.compile_flags import has_lto
 from ctview.tune.configuration import Configuration
-from ctview.tune.edit_loop import EditLoop
 from ctview.tune.figures import (
     Effect,
     Pair,
@@ -25,9 +30,10 @@ from ctview.tune.figures import (
 )
 from ctview.tune.plan import Plan, Step
 from ctview.tune.project import CMAKE, MAKE, MESON, Project, Source
-from ctview.tune.real_build import RealBuild
+from ctview.tune.real_build import RealBuild, Rejection
+from ctview.tune.rebuild_times import RebuildTimes
 from ctview.tune.recheck import earlier_groups
-from ctview.tune.remedies import HEADER, IDS, ONCE, PRICED, UNITY, compile_once
+from ctview.tune.remedies import HEADER, IDS, ONCE, OPT_IN, UNITY, compile_once
 from ctview.tune.remedies.debug_info import try_debug_info
 from ctview.tune.remedies.flags import try_flags
 from ctview.tune.remedies.includes import try_includes
@@ -38,10 +44,9 @@ from ctview.tune.scope import Scope
 from ctview.tune.sharing import Sharing
 from ctview.tune.survey import survey
 from ctview.tune.trials import Stage, Trials
-from ctview.tune.verification import Verified, verified_build
 
-# The remedies that stand alone, in the order of their trials, and the share of what is left of
-# the budget that each may take when there are others.
+# The remedies that are tried independently, in order. The number is the fraction of the remaining
+# budget that a remedy may use if others follow it.
 _OTHERS: dict[str, tuple[Callable[[Trials, Remedy], None], float]] = {
     "linker": (try_linkers, 0.6),
     "debug-info": (try_debug_info, 0.25),
@@ -49,16 +54,28 @@ _OTHERS: dict[str, tuple[Callable[[Trials, Remedy], None], float]] = {
     "includes": (try_includes, 1.0),
 }
 _OPTIONS = ("debug-info", "flags", "linker")
-_LATER = 0.8  # clean builds that timing leaves for the other remedies and the last proof
-_PROOF = 0.6  # the cost of a changed compile, as a share of the plain one, where not measured
-_CAUTION = 1.5  # times the estimate is kept for a proof, which also checks and builds headers
-_VERIFYING = 2.0  # clean builds that verifying may add; what it takes beyond, the trials give up
+_RESERVED_BUILDS = 0.8  # clean builds' worth of budget reserved for later remedies and verification
+_TUNED_COST = 0.6  # the assumed cost of an untimed tuned compile, relative to the untuned one
+# Multiplies the estimated cost of a verification, which also checks and builds headers.
+_SAFETY_FACTOR = 1.5
+# Verification is free of the budget up to this many clean builds. The trials pay for the rest.
+_FREE_VERIFYING_BUILDS = 2.0
 _NAMED_PROBLEMS = 5
+_PRECISE_ROUNDS, _ROUNDS = 2, 5  # later rounds drop whole targets, as each round costs a build
+
+
+@dataclass(frozen=True)
+class Verified:
+    """How a full CMake build in a scratch folder has verified the tuning plan."""
+
+    build: Outcome | None = None  # the clean, tuned build
+    programs: int = 0  # the number of links that were compared
+    is_tested: bool = False
 
 
 @dataclass
 class Result:
-    """What was found, and the plan that is verified."""
+    """The outcome of `ctview tune`: the verified plan, its saving, and each remedy's findings."""
 
     project: Project
     plan: Plan
@@ -70,13 +87,13 @@ class Result:
     warnings: list[str]
     verifying: float = 0.0  # CPU seconds, beyond `spent`
     proposal: Plan = field(default_factory=Plan)  # what the user may add by hand
-    verified: Verified = Verified()  # noqa: RUF009 (it is frozen)
+    verified: Verified = Verified()
     configuration: Configuration | None = None
-    edits: int = 0  # the commits from which the typical edit is taken
+    edits: int = 0  # how many commits the rebuild estimate is based on
 
 
 class Search:
-    """One run of `ctview tune`. `only` names the remedies to try; empty means all."""
+    """One run of `ctview tune` on a build. `only` names the remedies to try; empty means all."""
 
     def __init__(
         self,
@@ -86,30 +103,33 @@ class Search:
         test: str | None = None,
         output: Path | None = None,
     ) -> None:
-        """`output` is the folder in which an earlier run may have left its result."""
+        """Prepares the search. `output` is the result folder, which may hold an earlier result."""
         self._output = output
         self._trials, self._only, self._excluded, self._test = trials, only, excluded, test
-        self.remedies = {each: Remedy(each) for each in IDS if not only or each in only}
+        self.remedies = {name: Remedy(name) for name in IDS if not only or name in only}
         trials.saving_so_far = self._saving_so_far
         self._verifier = CodeVerifier(trials)
         self._sharing = Sharing(trials, self._verifier, *map(self.remedies.get, (UNITY, HEADER)))
         self._real: RealBuild | None = None
         self._scope = Scope(trials.project, excluded, None)
         self._warnings = list(trials.project.warnings)
-        self._needed = 0.0  # the CPU time of the proofs still to run
+        self._needed = 0.0  # the CPU time of the verification compiles still to run
         self._failed: dict[Step, str] = {}
 
     def run(self) -> Result:
-        """Returns the result. If the runner is cancelled, that is what was verified by then."""
+        """Runs all trials and returns the result.
+
+        If the user interrupts the run, the result has only what was verified by then.
+        """
         trials = self._trials
         try:
             if trials.project.tool == CMAKE and self.remedies.keys() != {"includes"}:
-                self._build_plainly()
+                self._build_baseline()
             survey(trials)
             self._try_compile_once()
             if self.remedies.keys() & {UNITY, HEADER}:
-                trials.kept_for_later = min(_LATER * trials.whole, 0.2 * trials.budget)
-                self._sharing.run(self._scope)
+                reserved = min(_RESERVED_BUILDS * trials.build_cpu, 0.2 * trials.budget)
+                self._sharing.run(self._scope, reserved)
                 self._prove()  # first, as it decides what is left for the others
             self._try_others()
             self._prove()
@@ -122,18 +142,18 @@ class Search:
             self._warnings.append(f"The trials ended early: {cause}")
         if not trials.sources:
             first = trials.project.sources[0]
-            raise CtviewError(f"no source compiles unchanged; {first.name}: {first.problem}")
+            raise CtviewError(f"no source compiles, even untuned; {first.name}: {first.problem}")
         return self._result()
 
     def _saving_so_far(self, remedy_id: str) -> str:
         remedy = self.remedies.get(remedy_id)
         return saving_in_words(remedy.saving) if remedy and any(remedy.saving) else ""
 
-    def _build_plainly(self) -> None:
+    def _build_baseline(self) -> None:
         trials = self._trials
-        stage = Stage("", "building the project as it is")
+        stage = Stage("", "building the untuned project")
         try:
-            [(_, real)] = trials.each(stage, lambda _: RealBuild(trials, self._verifier), [None])
+            real = trials.run_once(stage, partial(RealBuild, trials, self._verifier))
             real.read_plain_links()
         except Cancelled:
             raise
@@ -141,10 +161,10 @@ class Search:
             self._warnings.append(f"Nothing can be verified, and so nothing is applied: {problem}")
             return
         if self._test and not (outcome := real.test(self._test)).ok:
-            raise CtviewError(f"--test fails in a plain build in scratch: {outcome.problem}")
+            raise CtviewError(f"--test fails even in an untuned scratch build: {outcome.problem}")
         self._real, self._scope = real, Scope(trials.project, self._excluded, real)
         trials.baseline_cpu = max(trials.baseline_cpu, real.plain.cpu)
-        real.note_costs()
+        real.record_compile_times()
         if self._output:
             groups = earlier_groups(trials.project, real.configuration, self._output)
             self._scope.earlier_groups = groups
@@ -154,35 +174,38 @@ class Search:
         if remedy:
             compile_once.try_compile_once(trials, remedy, self._scope, self._real, self._verifier)
             remedy.saving = saving_of(trials, remedy.plan)
-            if remedy.saving.pays and trials.project.tool == CMAKE:
+            if remedy.saving.is_worthwhile and trials.project.tool == CMAKE:
                 self._scope.borrowed = remedy.plan.borrowed
 
     def _try_others(self) -> None:
         trials = self._trials
-        wanted = [each for each in _OTHERS if each in self.remedies]
+        wanted = [name for name in _OTHERS if name in self.remedies]
         for name in wanted:
             work, share = _OTHERS[name]
             if name == "linker" and self._real:
                 work = partial(try_linkers, objection=self._real.linker_objection)
             free = trials.left - self._still_needed()
             allowed = free if name == wanted[-1] else share * free
-            with trials.keeping(trials.left - max(0.0, allowed)):
+            with trials.reserving(trials.left - max(0.0, allowed)):
                 work(trials, self.remedies[name])
 
     def _still_needed(self) -> float:
-        """Returns the CPU time that the budget must keep for verifying the combination."""
+        """Returns the CPU seconds of budget to reserve for verifying the combined plan."""
         trials, plan = self._trials, self._combination()
-        needed = _CAUTION * sum(map(self._cost, self._unproven(plan)))
+        needed = _SAFETY_FACTOR * sum(map(self._cost, self._unproven(plan)))
         if self._real and not plan.is_empty:
             steps = list(plan.steps(trials.sources))
             times = times_of(trials, steps)
             tuned_build = sum(times[step] for step in steps) + sum(trials.link_cpu.values())
             verifying = trials.verifying - self._real.plain.cpu + tuned_build
-            needed += max(0.0, verifying - _VERIFYING * self._real.plain.cpu)
+            needed += max(0.0, verifying - _FREE_VERIFYING_BUILDS * self._real.plain.cpu)
         return needed
 
     def _prove(self) -> None:
-        """Compiles what has not yet run in the combination. A failure changes the combination."""
+        """Verifies and times each compile of the combined plan that has not been run yet.
+
+        A failure changes the plan, so this repeats up to three times.
+        """
         stage = Stage("", "verifying and timing the combination")
         for _ in range(3):
             if not (steps := self._unproven(self._combination())):
@@ -190,65 +213,69 @@ class Search:
             random.Random(0).shuffle(steps)
             steps.sort(key=lambda step: len(step.sources) == 1)  # groups save the most
             self._needed = sum(map(self._cost, steps))
-            self._trials.each(stage, self._prove_step, steps)
+            self._trials.run_stage(stage, self._prove_step, steps)
         if self._real:
             steps = self._sharing.steps_after_edits(self._combination())
             steps = [step for step in steps if not self._sharing.is_checked(step)]
-            stage = Stage(HEADER, "verifying the header for edited sources")
-            self._trials.each(stage, self._sharing.is_safe, steps)
+            stage = Stage(HEADER, "verifying sources outside groups")
+            self._trials.run_stage(stage, self._sharing.is_safe, steps)
 
     def _prove_step(self, step: Step) -> None:
         trials, cost = self._trials, self._cost(step)
         self._needed -= cost
-        if trials.budget - trials.spent < _CAUTION * cost * trials.runner.jobs:
-            self._failed[step] = (
-                f"the budget ran out before it was tried. {trials.advice_on_budget}"
-            )
+        if not trials.can_afford_verifying(_SAFETY_FACTOR * cost * trials.runner.jobs):
+            self._failed[step] = f"not verified, as the budget ran out. {trials.advice_on_budget}"
         elif not self._sharing.is_safe(step):
             self._failed[step] = ""
         elif not self._has_run(step):
-            has_room = trials.left > _CAUTION * (self._needed + cost) + cost / _PROOF
-            if has_room and not self._scope.is_timed:
+            with_baseline = _SAFETY_FACTOR * (self._needed + cost) + cost / _TUNED_COST
+            if trials.can_afford(with_baseline) and not self._scope.is_timed:
                 for source in step.sources:
                     trials.measure(Step((source,)))
             outcome = trials.run(step)
             outcome.discard()
             if not outcome.ok:
-                self._failed[step] = f"in the combination: {outcome.problem}"
+                self._failed[step] = f"it fails with the remedies combined: {outcome.problem}"
 
     def _cost(self, step: Step) -> float:
         if runs := self._trials.runs.get(Step(step.sources)):
             return runs[-1].cpu
-        return _PROOF * sum(map(self._trials.cost, step.sources))
+        return _TUNED_COST * sum(map(self._trials.cost, step.sources))
 
     def _is_proven(self, step: Step) -> bool:
-        """An option of debug information or of optimization is proven on a sample."""
-        if not step.shares_work:
-            return True
         return self._has_run(step) and self._sharing.is_checked(step)
 
     def _has_run(self, step: Step) -> bool:
-        """Where a real build follows, one compile shows that a target accepts a header."""
+        """Returns whether a trial has compiled this step, or an equivalent one, successfully.
+
+        If a full build follows anyway, one compile with the same precompiled header and flags is
+        enough.
+        """
         runs = self._trials.runs
         if step in runs or not (self._scope.is_timed and step.pch):
             return step in runs
         kind = step.pch, step.options, step.sources[0].flag_set[1:]
-        return any(
-            (s.pch, s.options, s.sources[0].flag_set[1:]) == kind for s in [*runs] if s.sources
-        )
+        compiles = (run for run in list(runs) if run.sources)
+        return any((run.pch, run.options, run.sources[0].flag_set[1:]) == kind for run in compiles)
 
     def _unproven(self, plan: Plan) -> list[Step]:
+        return self._unverified(plan, lambda step: step in self._failed or self._is_proven(step))
+
+    def _unverified(self, plan: Plan, has_passed: Callable[[Step], bool]) -> list[Step]:
+        """Returns the plan's compiles that need verifying and for which `has_passed` is false.
+
+        Only unity groups and users of a precompiled header need verifying. Debug and optimization
+        options are tried on a sample.
+        """
         steps = plan.steps(self._trials.sources)
-        is_alone = (s for s in steps if s.shares_work)
-        return [step for step in is_alone if not self._is_proven(step) and step not in self._failed]
+        return [step for step in steps if step.shares_work and not has_passed(step)]
 
     def _combination(self) -> Plan:
-        """Returns the remedies that gain together, less the steps that have failed."""
+        """Returns the plan that combines all worthwhile remedies, without failed compiles."""
         plan = self._sharing.best()
         if self._scope.borrowed:
-            plan = replace(
-                plan, borrowed=self._scope.borrowed, movable=self.remedies[ONCE].plan.movable
-            )
+            movable = self.remedies[ONCE].plan.movable
+            plan = replace(plan, borrowed=self._scope.borrowed, movable=movable)
         for name in _OTHERS.keys() & self.remedies.keys():
             remedy = self.remedies[name]
             remedy.saving = saving_of(self._trials, remedy.plan, remedy.linked)
@@ -258,50 +285,51 @@ class Search:
 
     def _with_options(self, plan: Plan) -> Plan:
         options: dict[Source, tuple[str, ...]] = {}
-        for remedy in self._paying_options():
+        for remedy in self._worthwhile_options():
             added = self._scope.without_excluded(remedy.plan.options)
             for source, words in added.items():
                 options[source] = (*options.get(source, ()), *words)
             plan = replace(plan, link_options=plan.link_options + remedy.plan.link_options)
-            if remedy.id == "flags":  # a file with flags of its own can share nothing
-                plan = self._less(plan, {*added})
+            if remedy.id == "flags":
+                # A file with flags of its own can share nothing. Its whole unity group goes,
+                # because a group is verified only as a whole.
+                groups = (group for group in plan.groups if not added.keys().isdisjoint(group))
+                alone = set(added).union(*groups)
+                plan = plan.without(groups=alone, headers=alone, borrowed=added)
         unlike = {s for s, owner in plan.borrowed.items() if options.get(s) != options.get(owner)}
-        return replace(plan, options=options).without_borrowing(unlike)
+        return replace(plan, options=options).without(borrowed=unlike)
 
-    def _paying_options(self) -> list[Remedy]:
-        remedies = [self.remedies[name] for name in _OPTIONS if name in self.remedies]
-        return [r for r in remedies if r.saving.pays and (r.id not in PRICED or r.id in self._only)]
-
-    def _less(self, plan: Plan, sources: set[Source]) -> Plan:
-        """Takes out the sources, and their whole groups, which were checked only as they are."""
-        mates = {each for group in plan.groups if not sources.isdisjoint(group) for each in group}
-        return plan.without(sources | mates).without_borrowing(sources)
+    def _worthwhile_options(self) -> list[Remedy]:
+        allowed = (name for name in _OPTIONS if name not in OPT_IN or name in self._only)
+        remedies = (self.remedies[name] for name in allowed if name in self.remedies)
+        return [remedy for remedy in remedies if remedy.saving.is_worthwhile]
 
     def _only_proven(self, plan: Plan, is_good: Callable[[Step], bool]) -> Plan:
-        """Replaces a bad group by the same without its header, or else by plain compiles."""
-        while bad := [
-            step
-            for step in plan.steps(self._trials.sources)
-            if step.shares_work and not is_good(step)
-        ]:
+        """Returns the plan without the compiles for which `is_good` is false.
+
+        Such a compile first loses its precompiled header. If it still fails, its unity group is
+        dissolved.
+        """
+        while bad := self._unverified(plan, is_good):
             headless = {source for step in bad if step.pch for source in step.sources}
             if self._trials.project.tool == MESON:  # it cannot leave a source out
                 headers = {step.pch for step in bad}
                 headless = {source for source, pch in plan.pch.items() if pch in headers}
             if headless:
-                plan = replace(plan, pch={s: h for s, h in plan.pch.items() if s not in headless})
+                plan = plan.without(headers=headless)
             else:
-                plan = plan.without({source for step in bad for source in step.sources})
+                alone = {source for step in bad for source in step.sources}
+                plan = plan.without(groups=alone, headers=alone)
         return plan
 
     def _result(self) -> Result:
         trials, plan, verified = self._trials, self._best_proven(), Verified()
         for step, why in self._failed.items():
-            if why and (remedy := self.remedies.get(HEADER if step.pch else UNITY)):
-                remedy.left_out += [(source.name, why) for source in step.sources]
+            if why:
+                self._leave_out(HEADER if step.pch else UNITY, step.sources, why)
         if trials.project.tool == CMAKE:
             plan, verified = self._after_real_build(plan)
-        if plan.groups and (unity := self.remedies.get("unity")):
+        if plan.groups and (unity := self.remedies.get(UNITY)):
             unity.details[0] = described(plan.groups)
         if plan.borrowed:
             self.remedies[ONCE].details = compile_once.described(plan)
@@ -311,21 +339,19 @@ class Search:
         if self._real and verified.build:
             before, after = self._real.plain, verified.build
             cpu, elapsed = Pair(before.cpu, after.cpu), Pair(before.wall, after.wall)
-            loop = EditLoop(trials, plan, self._real.configuration)
+            loop = RebuildTimes(trials, plan, self._real.configuration)
             edit = loop.typical(self._scope.history.edits, linked)
-            self._warnings += self._notes_on_entries(plan, self._real.configuration)
+            self._warnings += self._database_notes(plan, self._real.configuration)
             saving = measured_saving(cpu, self._real.changed_share)
             effect = Effect(cpu, elapsed, loop.one_source(), after.peak, edit)
-        used = {
-            UNITY: plan.groups,
-            HEADER: plan.pch,
-            ONCE: plan.borrowed,
-            "linker": plan.link_options,
-        }
-        for remedy in self._paying_options():
+        used = {UNITY: plan.groups, HEADER: plan.pch, ONCE: plan.borrowed, "linker": linked}
+        for remedy in self._worthwhile_options():
             used.setdefault(remedy.id, [*remedy.plan.options.keys() & plan.options.keys()])
         for remedy in self.remedies.values():
             remedy.chosen = bool(used.get(remedy.id))
+        verifying = trials.verifying
+        if self._real and trials.budget_includes_baseline:
+            verifying -= self._real.plain.cpu
         return Result(
             trials.project,
             plan,
@@ -334,21 +360,25 @@ class Search:
             list(self.remedies.values()),
             trials.runner.jobs,
             trials.spent,
-            [*self._warnings, *self._cautions()],
-            trials.verifying
-            - (self._real.plain.cpu if self._real and trials.pays_for_baseline else 0),
+            [*self._warnings, *self._final_warnings()],
+            verifying,
             self._proposal(),
             verified,
             self._real.configuration if self._real else None,
             len(self._scope.history.edits) if effect.edit else 0,
         )
 
+    def _leave_out(self, remedy_id: str, sources: Iterable[Source], why: str) -> None:
+        if remedy := self.remedies.get(remedy_id):
+            remedy.left_out += [(source.name, why) for source in sources]
+
     @staticmethod
-    def _notes_on_entries(plan: Plan, configuration: Configuration) -> list[str]:
+    def _database_notes(plan: Plan, configuration: Configuration) -> list[str]:
         moved = {source.target for source in (*plan.borrowed, *(group[0] for group in plan.groups))}
         return [
-            f"Note: in compile_commands.json, some sources of {target} differ from a plain build "
-            f"in {', '.join(dict.fromkeys(copy.differences))}. --exclude {target} avoids that"
+            f"Note: in compile_commands.json, tuning changes these options for some sources of "
+            f"{target}: {', '.join(dict.fromkeys(copy.differences))}. Use --exclude {target} to "
+            "avoid that"
             for target, copy in configuration.copies.items()
             if target in moved and copy.differences
         ]
@@ -360,84 +390,133 @@ class Search:
         return replace(plan, pch_when_edited={s.sources[0]: s.pch for s in steps if s.pch})
 
     def _after_real_build(self, plan: Plan) -> tuple[Plan, Verified]:
-        """Returns what a real build has confirmed of the plan, which may be nothing."""
+        """Returns the part of the plan that a full CMake build verifies and shows to be faster.
+
+        The returned plan is empty if no part qualifies.
+        """
         if self._real is None or plan.is_empty:
             return Plan(), Verified()
         try:
-            plan, verified, rejections = verified_build(
-                self._trials, self._real, self._verifier, plan, self._test
-            )
+            plan, verified = self._verified_by_build(self._real, plan)
         except Cancelled:
-            self._warnings.append("No real build has verified the result, so nothing is applied")
+            self._warnings.append("Nothing is applied, because no full build verified the result")
             return Plan(), Verified()
         except (CtviewError, OSError) as problem:
             self._warnings.append(f"The result cannot be verified, and is not applied: {problem}")
             return Plan(), Verified()
-        for rejection in rejections:
-            dropped = rejection.from_groups, rejection.from_headers, rejection.from_borrowed
-            for name, sources in zip((UNITY, HEADER, ONCE), dropped, strict=True):
-                if remedy := self.remedies.get(name):
-                    remedy.left_out += [(source.name, rejection.why) for source in sources]
-            if rejection.linker and (remedy := self.remedies.get("linker")) and remedy.linked:
-                remedy.details.insert(0, f"Not applied: {rejection.why}.")
         if verified.build:
             cpu = Pair(self._real.plain.cpu, verified.build.cpu)
-            if not measured_saving(cpu, self._real.changed_share).pays:
+            if not measured_saving(cpu, self._real.changed_share).is_worthwhile:
                 before, after = (quantity(seconds, "seconds") for seconds in cpu)
                 self._warnings.append(
-                    f"Nothing is applied, because a real build took {after} of CPU time with the "
+                    f"Nothing is applied, because a full build took {after} of CPU time with the "
                     f"remedies, and {before} without"
                 )
                 return Plan(), Verified()
         return plan, verified
 
+    def _verified_by_build(self, real: RealBuild, plan: Plan) -> tuple[Plan, Verified]:
+        """Builds the plan with CMake, drops what differs from the baseline, and builds again.
+
+        Returns the part of the plan that passed, which is empty if five builds were not enough.
+        """
+        for number in range(1, _ROUNDS + 1):
+            plan = self._with_same_code(plan)
+            if plan.is_empty:
+                break
+            stage = Stage("", "building the tuned project, and comparing its links")
+            build, rejections = self._trials.run_once(stage, partial(real.try_plan, plan))
+            if build and not rejections:
+                if not self._test or (outcome := real.test(self._test)).ok:
+                    return plan, Verified(build, real.program_count, bool(self._test))
+                why = f"--test fails in the tuned build: {outcome.problem}"
+                rejections = [_likeliest_cause(plan, why)]
+            for rejection in rejections:
+                if number >= _PRECISE_ROUNDS:
+                    targets = {source.target for source in rejection.from_groups}
+                    rejection.from_groups = [s for s in plan.grouped if s.target in targets]
+                plan = self._reject(plan, rejection)
+        return Plan(), Verified()
+
+    def _with_same_code(self, plan: Plan) -> Plan:
+        """Returns the plan without the sources whose unoptimized code it would change.
+
+        Removing a source changes its unity group, so this repeats until every compile is verified.
+        """
+        while steps := self._unverified(plan, self._verifier.is_same):
+            stage = Stage("", "comparing unoptimized code")
+            for step, changed in self._trials.run_stage(stage, self._verifier.changed, steps):
+                for source, why in changed.items():
+                    if len(step.sources) == 1:
+                        plan = self._reject(plan, Rejection(why, from_headers=[source]))
+                    else:
+                        plan = self._reject(plan, Rejection(why, from_groups=[source]))
+        return plan
+
+    def _reject(self, plan: Plan, rejection: Rejection) -> Plan:
+        """Returns the plan without a part that failed verification, and records the reason."""
+        groups, headers = rejection.from_groups, rejection.from_headers
+        self._leave_out(UNITY, groups, rejection.why)
+        self._leave_out(HEADER, headers, rejection.why)
+        self._leave_out(ONCE, rejection.from_borrowed, rejection.why)
+        if rejection.linker:
+            plan = replace(plan, link_options=())
+            if (remedy := self.remedies.get("linker")) and remedy.linked:
+                remedy.details.insert(0, f"Not applied: {rejection.why}.")
+        return plan.without(groups=groups, headers=headers, borrowed=rejection.from_borrowed)
+
     def _linked(self, plan: Plan) -> list[Pair]:
         return list(self.remedies["linker"].linked) if plan.link_options else []
 
     def _proposal(self) -> Plan:
-        """Returns what pays, but cannot be applied safely without the user."""
+        """Returns the changes that save time but that the user must review and apply by hand."""
         proposal = Plan()
         if self._trials.project.tool == MAKE:
-            unity = self.remedies.get("unity")
-            groups = unity.plan.groups if unity and unity.saving.pays else ()
+            unity = self.remedies.get(UNITY)
+            groups = unity.plan.groups if unity and unity.saving.is_worthwhile else ()
             proposal = self._with_options(Plan(groups))
-            if (once := self.remedies.get(ONCE)) and once.saving.pays:
+            if (once := self.remedies.get(ONCE)) and once.saving.is_worthwhile:
                 proposal = replace(proposal, borrowed=once.plan.borrowed)
         includes = self.remedies.get("includes")
         return replace(proposal, edits=includes.plan.edits if includes else None)
 
-    def _cautions(self) -> list[str]:
+    def _final_warnings(self) -> list[str]:
         trials, project = self._trials, self._trials.project
-        broken = [each for each in project.sources if each.problem]
-        found = [
-            f"{each.name} does not compile unchanged, and is left out: {each.problem}"
-            + "; if the build generates that file, build once first"
-            * ("No such file" in each.problem or "not found" in each.problem)
-            for each in broken[:_NAMED_PROBLEMS]
-            if each.problem
-        ]
+        broken = [(source.name, source.problem) for source in project.sources if source.problem]
+        warnings = []
+        for name, problem in broken[:_NAMED_PROBLEMS]:
+            warning = f"{name} does not compile even without tuning, and is left out: {problem}"
+            if "No such file" in problem or "not found" in problem:
+                warning += "; if the build generates that file, build once first"
+            warnings.append(warning)
         if len(broken) > _NAMED_PROBLEMS:
-            found.append(f"{len(broken) - _NAMED_PROBLEMS} more sources do not compile unchanged")
+            warnings.append(f"{len(broken) - _NAMED_PROBLEMS} more sources do not compile either")
         if not trials.runner.is_confined:
-            found.append(
-                "This kernel has no Landlock, so nothing stopped a trial from writing outside its "
-                "scratch folder"
+            warnings.append(
+                "This kernel has no Landlock sandbox, so nothing stopped the trial compiles from "
+                "writing outside their scratch folder"
             )
-        missing = len({each.command.output for each in project.links} - trials.link_cpu.keys())
-        if missing and not self._real:  # a real build has timed them
-            has_lto = any(
-                o.option.startswith("-flto") for s in trials.sources for o in s.compile.options
-            )
-            found.append(
-                f"{counted(missing, 'link')} could not be timed, so the shares leave "
+        missing = len({link.command.output for link in project.links} - trials.link_cpu.keys())
+        if missing and not self._real:  # a full build has timed them
+            warning = (
+                f"{counted(missing, 'link')} could not be timed, so the percentages leave "
                 f"{'them' if missing > 1 else 'it'} out; build once first"
-                + ". With -flto, links do much of the work, and the true saving is far less"
-                * has_lto
             )
-        if trials.left < 0.02 * trials.budget:
-            spent = quantity(trials.budget, "seconds")
-            found.append(
-                f"Note: the budget of {spent} of CPU time is spent, so some trials may be missing. "
-                f"{trials.advice_on_budget} for more"
+            if any(has_lto(source.compile) for source in trials.sources):
+                warning += ". With -flto, links do much of the work, so the true saving is far less"
+            warnings.append(warning)
+        if not trials.can_afford(0.02 * trials.budget):
+            warnings.append(
+                f"Note: the budget of {quantity(trials.budget, 'seconds')} of CPU time is used up, "
+                f"so some trials may have been skipped. {trials.advice_on_budget} for more"
             )
-        return found
+        return warnings
+
+
+def _likeliest_cause(plan: Plan, why: str) -> Rejection:
+    """Returns a rejection of the remedy in the plan that is most likely to break the tests."""
+    if plan.groups:
+        return Rejection(why, from_groups=plan.grouped)
+    if plan.pch:
+        return Rejection(why, from_headers=[*plan.pch])
+    return Rejection(why, from_borrowed=[*plan.borrowed], linker=not plan.borrowed)

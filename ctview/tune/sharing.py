@@ -1,4 +1,4 @@
-"""Tries unity groups and precompiled headers, and chooses the compiles that get each."""
+"""Tries unity groups and precompiled headers together, since each changes what the other saves."""
 
 from __future__ import annotations
 
@@ -18,18 +18,24 @@ from ctview.tune.remedies.precompiled_header import Choice, Precompiling
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.remedies.unity import Grouping
 from ctview.tune.scope import Scope
-from ctview.tune.survey import like_sets
+from ctview.tune.survey import sources_by_flags
 from ctview.tune.trials import Stage, Trials
 
-_UNITY_COST = 0.45  # of its sources alone, as a first guess
-_FEWEST_TIMED = 3  # groups or sources, however large the build
-_TIMED_SHARE = 0.2  # of a build that is timed again, where a real build will give the figure
-_LEAST_WEIGHT = 0.3  # of a group's member as a header's user, as an edit compiles it alone
+_UNITY_COST = 0.45  # the assumed cost of a unity group, relative to its sources compiled alone
+_FEWEST_TIMED = 3  # groups or sources that are timed, however small the budget
+# The fraction of the build that is timed again when a full build will measure the saving.
+_TIMED_SHARE = 0.2
+# The least that a unity group's member counts as a user of a precompiled header, since it is
+# compiled alone after an edit.
+_LEAST_WEIGHT = 0.3
 _NAMED_TARGETS = 3
 
 
 class Sharing:
-    """Fills in `unity` and `precompiled-header`, either of which may be absent."""
+    """Runs the trials of the remedies `unity` and `precompiled-header`, and records the findings.
+
+    Either remedy may be None, and is then not tried.
+    """
 
     def __init__(
         self,
@@ -40,67 +46,75 @@ class Sharing:
     ) -> None:
         self._trials, self._unity, self._pch = trials, grouped, precompiled
         self._verifier = verifier
-        self._grouping, self._precompiling = (
-            Grouping(trials, verifier),
-            Precompiling(trials, verifier),
-        )
+        self._grouping = Grouping(trials, verifier)
+        self._precompiling = Precompiling(trials, verifier)
         self._sets: list[list[Source]] = []
-        self._groups: list[Group] = []  # that are proven
+        self._groups: list[Group] = []  # the verified ones
         self._choices: list[Choice] = []
-        self._choice_of: dict[Source, Choice] = {}  # for all of its cluster
+        # also for sources in the cluster that do not use it
+        self._choice_of: dict[Source, Choice] = {}
         self._caches: dict[PrecompiledHeader, str] = {}  # the compiler cache that rules one out
         self._safe: dict[tuple[Group, PrecompiledHeader], bool] = {}
         self._unproven = 0.0  # the CPU time that the groups still need
         self._timed, self._timed_cost = 0, 0.0
 
-    def run(self, scope: Scope) -> None:
-        """Finds groups and headers, and times each against the plain compiles, in turns."""
-        trials, self._scope, groups = self._trials, scope, []
-        self._sets = like_sets(trials, left_out=scope.borrowed)
+    def run(self, scope: Scope, reserved: float) -> None:
+        """Finds unity groups and precompiled headers, and times them against untuned compiles.
+
+        `reserved` is the CPU seconds of budget that baseline timing may not use.
+        """
+        trials, self._scope, self._reserved, groups = self._trials, scope, reserved, []
+        self._sets = sources_by_flags(trials, left_out=scope.borrowed)
         if self._unity:
             groups = self._grouping.candidates(self._sets, scope)
         self._unproven = _UNITY_COST * sum(trials.cost(s) for group in groups for s in group)
         if self._pch:
-            with trials.keeping(self._unproven + 0.2 * trials.whole):
+            with trials.reserving(self._unproven + 0.2 * trials.build_cpu):
                 self._choose_headers(self._pch.id, groups)
         grouped = {source for group in groups for source in group}
         singles = [(s,) for s in trials.sources if s not in grouped and s not in scope.borrowed]
         for blocks in (groups, singles):  # so that what is timed is a fair sample
             random.Random(0).shuffle(blocks)
-        trials.each(Stage("unity", "compiling groups and their files"), self._try_group, groups)
+        trials.run_stage(Stage("unity", "compiling groups and files"), self._try_group, groups)
         self._timed, self._timed_cost = 0, 0.0
         name = self._pch.id if self._pch and self._choices else ""
-        trials.each(Stage(name, "compiling the other files"), self._try_single, singles)
+        trials.run_stage(Stage(name, "compiling the other files"), self._try_single, singles)
 
     def is_safe(self, step: Step) -> bool:
-        """Says whether the step's code is unchanged behind its precompiled header."""
+        """Verifies, once, that a step's precompiled header leaves its code unchanged.
+
+        Returns whether it does, or True if the step has no precompiled header.
+        """
         if step.pch and (step.sources, step.pch) not in self._safe:
             is_safe = self._precompiling.is_safe(step.sources, step.pch)
             changed = self._verifier.changed(step) if is_safe else {}
             for source, why in changed.items():
-                self._precompiling.left_out[source] = f"with the header, {why}"
+                self._precompiling.left_out[source] = f"with the precompiled header, {why}"
             self._safe[step.sources, step.pch] = is_safe and not changed
         return not step.pch or self._safe[step.sources, step.pch]
 
     def is_checked(self, step: Step) -> bool:
-        """Says whether `is_safe` has said yes."""
+        """Returns whether the step has no precompiled header, or has already passed `is_safe`."""
         return not step.pch or self._safe.get((step.sources, step.pch), False)
 
     def steps_after_edits(self, plan: Plan) -> list[Step]:
-        """Returns how each member of a group would be compiled alone with the plan's header."""
+        """Returns a compile of each unity group member by itself with its precompiled header.
+
+        The build runs these compiles once an edit has taken a source out of its group.
+        """
         steps, used = [], set(plan.pch.values())
         for choice in self._choices:
             if choice.pch in used:
                 targets = {source.target for source, pch in plan.pch.items() if pch is choice.pch}
-                grouped = {s for group in plan.groups for s in group if s.target in targets}
+                grouped = {source for source in plan.grouped if source.target in targets}
                 steps += [Step((s,), choice.pch) for s in self._users(choice) if s in grouped]
         return steps
 
     def best(self) -> Plan:
-        """Returns the groups that gain, with each header that is worth building beside them."""
+        """Returns a plan with the unity groups and precompiled headers that save time."""
         self.describe()
         groups, pch = self._best_groups(), dict[Source, PrecompiledHeader]()
-        if not (self._pch and self._pch.saving.pays):
+        if not (self._pch and self._pch.saving.is_worthwhile):
             return Plan(groups)
         for choice in sorted(self._choices, key=lambda choice: -choice.net(len(choice.users))):
             blocks = self._blocks_for(choice, groups)
@@ -112,13 +126,16 @@ class Sharing:
         return Plan(groups, pch)
 
     def with_worthy_headers(self, plan: Plan) -> Plan:
-        """Returns the plan less each header that has lost too many users to the proofs."""
+        """Returns the plan without the precompiled headers that have too few users left.
+
+        A header loses users when their compiles fail verification.
+        """
         compiles = Counter(step.pch for step in plan.steps(self._trials.sources))
         worthy = {c.pch for c in self._choices if c.is_worth(self._trials, compiles[c.pch])}
         return replace(plan, pch={s: pch for s, pch in plan.pch.items() if pch in worthy})
 
     def describe(self) -> None:
-        """Writes what is known by now into the two remedies."""
+        """Updates the plan, saving and explanations of both remedies from the trials so far."""
         trials = self._trials
         if remedy := self._unity:
             groups = self._groups
@@ -129,7 +146,7 @@ class Sharing:
             if unity.NO_BUDGET in self._grouping.left_out.values():
                 advice = trials.advice_on_budget
                 remedy.details.append(f"The budget ran out before all groups were tried. {advice}.")
-            remedy.details = remedy.details or ["No two files of a target can share a compile."]
+            remedy.details = remedy.details or ["No two files of a target can share a unity file."]
             remedy.saving = saving_of(trials, remedy.plan)
         if remedy := self._pch:
             self._describe_headers(remedy)
@@ -149,28 +166,28 @@ class Sharing:
         if self._precompiling.lacked_budget:
             advice = trials.advice_on_budget
             remedy.details.append(f"The budget ran out before all targets were tried. {advice}.")
-        remedy.details = remedy.details or ["No headers were found that pay for building them."]
+        remedy.details = remedy.details or ["Found no headers that are worth precompiling."]
         remedy.details += self._precompiling.notes
         remedy.saving = saving_of(trials, remedy.plan)
-        if self._caches and remedy.saving.pays:
+        if self._caches and remedy.saving.is_worthwhile:
             self._describe_cache(remedy)
 
     def _describe_cache(self, remedy: Remedy) -> None:
         cache, groups = next(iter(self._caches.values())), self._best_groups()
         ruled_out = [choice for choice in self._choices if choice.pch in self._caches]
-        lost = sum(
-            max(0, choice.net(len(self._blocks_for(choice, groups)))) for choice in ruled_out
-        )
+        savings = (choice.net(len(self._blocks_for(choice, groups))) for choice in ruled_out)
+        lost = sum(saving for saving in savings if saving > 0)
         remedy.verdict = f"not applied, so that {cache} keeps working"
         remedy.details.append(
             f"By default {cache} does not cache a compile that uses a precompiled header, so none "
-            f"is applied where {cache} runs. That costs about {percent(lost / self._trials.whole)} "
-            "of a plain build's CPU time when the cache is cold, and edits are no quicker."
+            f"is applied where {cache} runs. With a cold cache, that forgoes a saving of about "
+            f"{percent(lost / self._trials.build_cpu)} of the untuned build's CPU time. "
+            "Rebuilds after an edit do not get faster either."
         )
 
     def _best_groups(self) -> list[Group]:
         trials = self._trials
-        if not (self._unity and self._unity.saving.pays) or trials.project.tool == MAKE:
+        if not (self._unity and self._unity.saving.is_worthwhile) or trials.project.tool == MAKE:
             return []  # with make, groups are only proposed
         groups = []
         for members in self._sets:
@@ -197,9 +214,8 @@ class Sharing:
             clusters += [(lists, cluster) for cluster in lists.clusters()]
         clusters.sort(key=lambda pair: -sum(map(trials.cost, pair[1])))
         stage = Stage(remedy_id, "choosing headers")
-        for (_, cluster), choice in trials.each(
-            stage, lambda pair: self._precompiling.choose(*pair), clusters
-        ):
+        chosen = trials.run_stage(stage, lambda pair: self._precompiling.choose(*pair), clusters)
+        for (_, cluster), choice in chosen:
             if choice:
                 self._choices.append(choice)
                 self._choice_of |= dict.fromkeys(cluster, choice)
@@ -207,7 +223,7 @@ class Sharing:
                     self._caches[choice.pch] = cache
 
     def _users(self, choice: Choice) -> list[Source]:
-        """Returns the sources that gain from the header when they are compiled alone."""
+        """Returns the sources that can use a precompiled header when compiled outside a group."""
         left_out = self._precompiling.left_out
         users = [s for s in choice.users if s not in left_out and not s.problem]
         if self._trials.project.tool == MESON:  # it cannot leave a source out
@@ -217,7 +233,10 @@ class Sharing:
         return users
 
     def _blocks_for(self, choice: Choice, groups: Sequence[Group]) -> list[Group]:
-        """Returns the groups and the single sources that would use the header."""
+        """Returns the unity groups and single sources that would use a precompiled header.
+
+        A single source is returned as a group of one.
+        """
         users = set(self._users(choice))
         mine = [group for group in groups if not users.isdisjoint(group)]
         blocks = [
@@ -248,19 +267,23 @@ class Sharing:
 
     def _try_header(self, source: Source) -> None:
         choice = self._choice_of.get(source)
-        if choice and source in choice.users and self._trials.left > self._unproven:
+        if choice and source in choice.users and self._trials.can_afford(self._unproven):
             step = Step((source,), choice.pch)
             if self.is_safe(step) and not self._trials.measure(step):
-                self._precompiling.left_out[source] = "it does not compile with the header"
+                self._precompiling.left_out[source] = "it fails with the precompiled header"
 
     def _may_time(self, block: Group) -> bool:
-        """Plain compiles give way to proofs, but a few are always timed."""
+        """Returns whether the budget allows timing these sources untuned, and counts them if so.
+
+        Verification has priority over baseline timing, except for the first few compiles.
+        """
         trials = self._trials
         cost, has_sample = sum(map(trials.cost, block)), self._timed >= _FEWEST_TIMED
-        if has_sample and self._scope.is_timed and self._timed_cost > _TIMED_SHARE * trials.whole:
+        has_enough = has_sample and self._timed_cost > _TIMED_SHARE * trials.build_cpu
+        if has_enough and self._scope.is_timed:
             return False
-        kept = self._unproven + trials.kept_for_later if has_sample else 0
-        if trials.left <= cost * (1 + _UNITY_COST) + kept:
+        kept = self._unproven + self._reserved if has_sample else 0
+        if not trials.can_afford(cost * (1 + _UNITY_COST) + kept):
             return False
         self._timed, self._timed_cost = self._timed + 1, self._timed_cost + cost
         return True

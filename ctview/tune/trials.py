@@ -1,4 +1,7 @@
-"""Runs the steps of plans within a budget, and keeps what each took."""
+"""Runs and times trial compiles, and keeps the account of tune's CPU-time budget.
+
+Callers estimate what a trial will cost, and ask `Trials.can_afford` before they run it.
+"""
 
 from __future__ import annotations
 
@@ -21,23 +24,22 @@ from ctview.tune.project import Project, Source
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _MOST_BUILDS = 4.0
-_SMALL_BUDGET = 600.0  # seconds; a build that costs more gets about its own cost again
-_MARGIN = 0.92  # of the budget that is planned, since each estimate may be low
+_SMALL_BUDGET = 600.0  # seconds; a longer build gets a budget of one clean build
+_MARGIN = 0.92  # the fraction of the budget that is planned, since estimates may be low
 _OWN_TEXT_WEIGHT = 8  # a byte of the source costs about this many of its headers
 
 
 class Run(NamedTuple):
-    """One measurement of a step."""
+    """The CPU time and peak memory of one trial compile, and when it ended."""
 
     when: float
     cpu: float
-    wall: float
     peak: int
 
 
 @dataclass
 class Stage:
-    """A line of the table that shows the work."""
+    """One row of the progress table: a remedy, what is being done, and how much is done."""
 
     remedy: str
     doing: str
@@ -46,7 +48,7 @@ class Stage:
 
 
 class Trials:
-    """The runs so far, and what may still be spent. Any thread may use it."""
+    """Runs trial compiles, stores their timings, and tracks the remaining budget. Thread-safe."""
 
     def __init__(self, project: Project, runner: Runner, budget: float | None) -> None:
         self.project, self.runner, self._budget = project, runner, budget
@@ -58,42 +60,57 @@ class Trials:
         self._header_locks: dict[Step, threading.Lock] = {}
         self._rate: tuple[int, float] = -1, 0.0
         self._plain_runs = 0
-        self._kept = 0.0
-        self.verifying = 0.0  # CPU seconds, which are not paid from the budget
-        self.baseline_cpu = project.recorded_cpu  # of the real plain build, if there was one
+        self._reserved = 0.0
+        # CPU seconds spent on verification, which the budget does not count
+        self.verifying = 0.0
+        self.baseline_cpu = project.recorded_cpu  # of the full untuned build, if one was made
         self._lock = threading.Lock()
-        self.kept_for_later = 0.0  # what plain compiles, run only for their time, must leave
 
     @property
     def sources(self) -> list[Source]:
-        """The sources that are not known to fail unchanged."""
-        return [each for each in self.project.sources if not each.problem]
+        """The project's sources, except those whose original compile command is known to fail."""
+        return [source for source in self.project.sources if not source.problem]
 
     @property
-    def whole(self) -> float:
-        """The CPU time of all compiles and links, as far as it is known by now."""
+    def build_cpu(self) -> float:
+        """The CPU seconds of all compiles and links of a clean build, measured or estimated."""
         return sum(map(self.cost, self.sources)) + sum(self.link_cpu.values())
 
     @property
     def budget(self) -> float:
         if self._budget is not None:
             return self._budget
-        return min(_MOST_BUILDS * self.whole, max(self.whole, _SMALL_BUDGET))
+        return min(_MOST_BUILDS * self.build_cpu, max(self.build_cpu, _SMALL_BUDGET))
 
     @property
     def spent(self) -> float:
-        """The CPU time so far, ctview's own too. A default budget pays for the plain build."""
+        """The CPU seconds charged to the budget so far, including ctview's own.
+
+        Verification is not charged. The baseline build is, if the default budget is in use and the
+        build is short.
+        """
         spent = self.runner.spent + time.process_time() - self.verifying
-        return spent + self.baseline_cpu if self.pays_for_baseline else spent
+        return spent + self.baseline_cpu if self.budget_includes_baseline else spent
 
     @property
-    def pays_for_baseline(self) -> bool:
-        return self._budget is None and self.whole * _MOST_BUILDS <= 2 * _SMALL_BUDGET
+    def budget_includes_baseline(self) -> bool:
+        return self._budget is None and self.build_cpu * _MOST_BUILDS <= 2 * _SMALL_BUDGET
 
     @property
     def left(self) -> float:
-        """The CPU seconds that may still be planned."""
-        return _MARGIN * self.budget - self.spent - self._kept
+        """The CPU seconds of budget that are left, after the safety margin and reservations."""
+        return _MARGIN * self.budget - self.spent - self._reserved
+
+    def can_afford(self, seconds: float) -> bool:
+        """Returns whether the remaining budget covers a trial of this many CPU seconds."""
+        return self.left > seconds
+
+    def can_afford_verifying(self, seconds: float) -> bool:
+        """Returns whether the budget covers a compile that must run for the plan to be used.
+
+        Unlike other trials, such a compile may use the safety margin and the reserved seconds.
+        """
+        return self.budget - self.spent >= seconds
 
     def count_as_verifying(self, seconds: float) -> None:
         with self._lock:
@@ -101,45 +118,56 @@ class Trials:
 
     @property
     def advice_on_budget(self) -> str:
-        """Names a budget with which the trials would finish."""
-        enough = max(_MOST_BUILDS * self.whole, 2 * self.budget)
+        """A sentence that suggests a `--budget` large enough to finish the trials."""
+        enough = max(_MOST_BUILDS * self.build_cpu, 2 * self.budget)
         return f"Use --budget {ceil(enough)}"
 
     @contextmanager
-    def keeping(self, seconds: float) -> Iterator[None]:
-        """Holds so much of the budget back from the work in the block."""
-        self._kept += seconds
+    def reserving(self, seconds: float) -> Iterator[None]:
+        """Reserves CPU seconds of the budget, which trials inside the `with` block cannot use."""
+        self._reserved += seconds
         try:
             yield
         finally:
-            self._kept -= seconds
+            self._reserved -= seconds
 
     def cost(self, source: Source) -> float:
-        """Returns the CPU time of the source's own compile: measured, or else estimated."""
+        """Returns the CPU seconds of a source's untuned compile, measured or else estimated."""
         if runs := self.runs.get(Step((source,))):
-            return sum(each.cpu for each in runs) / len(runs)
+            return sum(run.cpu for run in runs) / len(runs)
         if self._rate[0] != self._plain_runs:
-            known = [s for s in self.project.sources if Step((s,)) in self.runs]
-            weight = sum(map(_weight, known))
+            timed = [s for s in self.project.sources if Step((s,)) in self.runs]
+            weight = sum(map(_weight, timed))
             guess = 1.0 if source.recorded_cpu is not None else 1e-6
-            self._rate = self._plain_runs, sum(map(self.cost, known)) / weight if weight else guess
+            self._rate = self._plain_runs, sum(map(self.cost, timed)) / weight if weight else guess
         return self._rate[1] * _weight(source)
 
-    def each(
+    def run_stage(
         self, stage: Stage, work: Callable[[_Item], _Result], items: Iterable[_Item]
     ) -> list[tuple[_Item, _Result]]:
-        """Does the work on all cores, as a line of the table. Results come in the items' order."""
+        """Calls `work` on every item in parallel, and shows the progress as a row of the table.
+
+        Returns (item, result) pairs in the order of the items.
+        """
         numbered = list(enumerate(items))
         stage.count += len(numbered)
-        self.stages += [stage] if numbered and not any(s is stage for s in self.stages) else []
+        if numbered and not any(shown is stage for shown in self.stages):
+            self.stages.append(stage)
         results = {}
         for (number, _), result in self.runner.each(lambda pair: work(pair[1]), numbered):
             results[number] = result
             stage.done += 1
         return [(item, results[number]) for number, item in numbered]
 
+    def run_once(self, stage: Stage, work: Callable[[], _Result]) -> _Result:
+        """Calls a function as one job of a row in the progress table, and returns its result."""
+        return self.run_stage(stage, lambda _: work(), [None])[0][1]
+
     def run(self, step: Step, *more: str) -> Outcome:
-        """Runs and measures a step. The caller discards the outcome's files."""
+        """Runs one trial compile, and stores its timing unless `more` adds options to it.
+
+        The caller must discard the outcome's files.
+        """
         compile_ = self.compile_of(step)
         if step.pch:
             header = self.header(step._replace(sources=()))
@@ -147,66 +175,76 @@ class Trials:
                 return replace(header, output="")
             compile_ = compile_.plus(*pch_options(compile_.family, header.output))
         is_gcc_pch = step.pch and compile_.family != CLANG
-        outcome = self.runner.run(compile_, *more, *["-H"] * bool(is_gcc_pch))
+        outcome = self.runner.run(compile_, *more, *(["-H"] if is_gcc_pch else []))
         if outcome.ok and is_gcc_pch and not _has_used_header(outcome):
             return replace(outcome, status=1, diagnostics="GCC did not use the precompiled header")
         if outcome.ok and not more:
-            self._keep(step, outcome)
+            self._store_timing(step, outcome)
         elif step.is_plain and not more:
             step.sources[0].problem = outcome.problem
         return outcome
 
     def measure(self, step: Step) -> bool:
-        """Runs a step for its time alone, and says whether it compiled."""
+        """Times one trial compile, deletes its output, and returns whether it succeeded."""
         outcome = self.run(step)
         outcome.discard()
         return outcome.ok
 
+    def time_if_affordable(self, source: Source) -> None:
+        """Times the source's untuned compile, if the remaining budget covers it."""
+        if self.can_afford(self.cost(source)):
+            self.measure(Step((source,)))
+
     def compile_of(self, step: Step) -> Compile:
-        """Returns the step's compile, less its precompiled header."""
+        """Returns the compile command of a step, without the options for its precompiled header.
+
+        For a unity group, this also writes the unity file.
+        """
         first = step.sources[0].compile.plus(*step.options)
         compile_ = step.edits.applied(first) if step.edits else first
         if len(step.sources) == 1:
             return compile_
-        paths = [os.path.join(each.compile.folder, each.compile.source) for each in step.sources]
+        paths = [source.given_path for source in step.sources]
         name = "unity.c" if step.sources[0].language == "c" else "unity.cpp"
         text = unity_text(map(step.edits.path, paths) if step.edits else paths)
         options = unity_options(replace(first, folder=compile_.folder))
         return replace(compile_.plus(*options), source=self.scratch_file(name, text))
 
     def header(self, step: Step) -> Outcome:
-        """Builds a precompiled header, once. Its text is beside it."""
+        """Builds a step's precompiled header on first use, and returns that compile's outcome.
+
+        The header's source is next to the `.gch` file.
+        """
         with self._header_locks.setdefault(step, threading.Lock()):
             if step not in self._headers and step.pch:
                 model = self.compile_of(step._replace(sources=(step.pch.model,)))
-                names = [
-                    step.edits.path(h) if step.edits and h[0] == "/" else h
-                    for h in step.pch.headers
-                ]
+                names = map(step.edits.path, step.pch.headers) if step.edits else step.pch.headers
                 path = self.scratch_file("pch.h", header_text(names, model.family))
                 language = f"{step.pch.model.language}-header"
-                more = ["-fpch-instantiate-templates"] * (model.family == CLANG)
+                more = ["-fpch-instantiate-templates"] if model.family == CLANG else []
                 outcome = self.runner.run(replace(model, source=path, language=language), *more)
                 if outcome.ok:
                     os.rename(outcome.output, built := f"{path}.gch")
-                    self._keep(step, outcome := replace(outcome, output=built))
+                    self._store_timing(step, outcome := replace(outcome, output=built))
                 self._headers[step] = outcome
             return self._headers[step]
 
     def scratch_file(self, name: str, text: str) -> str:
-        """Writes a file in a new folder of scratch, and returns its path."""
+        """Writes a file into a new scratch subfolder, and returns its path."""
         path = Path(self.runner.folder(), name)
         path.write_bytes(os.fsencode(text))
         return str(path)
 
-    def _keep(self, step: Step, outcome: Outcome) -> None:
-        run = Run(time.monotonic(), outcome.cpu, outcome.wall, outcome.peak)
+    def _store_timing(self, step: Step, outcome: Outcome) -> None:
+        run = Run(time.monotonic(), outcome.cpu, outcome.peak)
         self.runs.setdefault(step, []).append(run)
         self._plain_runs += step.is_plain
 
 
-def spread(sources: Sequence[Source], count: int, cost: Callable[[Source], float]) -> list[Source]:
-    """Returns so many of the sources, evenly spaced from the cheap to the costly."""
+def sample_by_cost(
+    sources: Sequence[Source], count: int, cost: Callable[[Source], float]
+) -> list[Source]:
+    """Returns `count` of the sources, evenly spaced from the cheapest to the most expensive."""
     ranked, count = sorted(sources, key=cost), min(count, len(sources))
     return [ranked[(2 * n + 1) * len(ranked) // (2 * count)] for n in range(count)]
 

@@ -64,13 +64,13 @@ def snapshot(folder):
 
 
 def remedy(result, name):
-    (found,) = (each for each in result["remedies"] if each["id"] == name)
+    (found,) = (entry for entry in result["remedies"] if entry["id"] == name)
     return found
 
 
 def left_out(result, name):
     """Returns {file: why}."""
-    return {each["file"]: each["why"] for each in remedy(result, name)["left_out"]}
+    return {entry["file"]: entry["why"] for entry in remedy(result, name)["left_out"]}
 
 
 class Planted:
@@ -174,7 +174,7 @@ class Planted:
     def _cmake(self, flags):
         return "CMakeLists.txt", [
             "cmake_minimum_required(VERSION 3.19)",
-            f"project(planted C {'CXX' * self._has_cxx})",
+            f"project(planted C {'CXX' if self._has_cxx else ''})",
             "set(CMAKE_EXPORT_COMPILE_COMMANDS ON)",
             f"add_compile_options({flags})",
             *(f"add_library({n} STATIC {' '.join(s)})" for n, s in self.libraries.items()),
@@ -185,7 +185,7 @@ class Planted:
 
     def _makefile(self, flags):
         def objects(*sources):
-            return " ".join(str(Path(each).with_suffix(".o")) for each in sources)
+            return " ".join(str(Path(source).with_suffix(".o")) for source in sources)
 
         archives = " ".join(f"lib{name}.a" for name in self.libraries)
         lines = [f"CC = {self.cc}", f"CXX = {self.cxx}", f"CPPFLAGS = -MMD {flags}"]
@@ -200,10 +200,10 @@ class Planted:
         lines = [f"project('planted', {languages}, default_options: ['warning_level=0'])"]
         lines += [f"add_project_arguments({shlex.split(flags)}, language: {languages})"]
         for name, sources in self.libraries.items():
-            lines += [f"{name}_ = static_library('{name}',", *(f"{each!r}," for each in sources)]
+            lines += [f"{name}_ = static_library('{name}',", *(f"{path!r}," for path in sources)]
             lines += [f"# the end of 'lib{name}.a'"]
             own = shlex.split(self._flags[name])
-            lines += [*(f"{each}_args: {own}," for each in languages if own), ")"]
+            lines += [*(f"{language}_args: {own}," for language in languages if own), ")"]
         used = ", ".join(f"{name}_" for name in self.libraries)
         return "meson.build", [*lines, f"executable('prog', '{self._main}', link_with: [{used}])"]
 

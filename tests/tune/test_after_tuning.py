@@ -45,6 +45,16 @@ def test_an_edited_source_leaves_its_group(tmp_path, tool):
     assert len(build.objects("x")) == 4
 
 
+@pytest.fixture(scope="module")
+def with_interface_library(tmp_path_factory):
+    """A tuned build and its CMakeLists.txt, which each test restores before it edits it."""
+    build = project(tmp_path_factory.mktemp("interface"))
+    linked = "add_library(settings INTERFACE)\ntarget_link_libraries(x $<$<BOOL:1>:settings>)"
+    build.edit("CMakeLists.txt", "add_exec", f"{linked}\nadd_exec")
+    build.follow(build.build().tune(*UNITY))
+    return build, (build.root / "CMakeLists.txt").read_text()
+
+
 @pytest.mark.parametrize(
     ("old", "new", "objects"),
     [
@@ -57,13 +67,11 @@ def test_an_edited_source_leaves_its_group(tmp_path, tool):
     ],
 )
 def test_only_the_verified_start_of_a_group_outlasts_an_edit_of_the_project(
-    tmp_path, old, new, objects
+    with_interface_library, old, new, objects
 ):
-    build = project(tmp_path)
-    linked = "add_library(settings INTERFACE)\ntarget_link_libraries(x $<$<BOOL:1>:settings>)"
-    build.edit("CMakeLists.txt", "add_exec", f"{linked}\nadd_exec")
-    build.follow(build.build().tune(*UNITY))
-    assert len(build.objects("x")) == 1
+    build, verified_text = with_interface_library
+    build.edit("CMakeLists.txt", (build.root / "CMakeLists.txt").read_text(), verified_text)
+    assert len(build.build().objects("x")) == 1
     build.edit("CMakeLists.txt", old, new)
     assert len(build.build().objects("x")) == objects
 
@@ -82,6 +90,20 @@ def test_a_later_define_ahead_of_the_header_takes_effect(tmp_path, compiler):
     assert build.build().run() == "a11 b11 c31 d11 "
 
 
+@pytest.fixture(scope="module")
+def configure_with_result(tmp_path_factory):
+    """Returns a command that configures a tuned project in the current folder."""
+    more = 'option(FAST "" OFF)\ntarget_compile_definitions(x PRIVATE SIZE=1${SIZE})'
+    build = tuned(tmp_path_factory.mktemp("configurations"), *UNITY, more=more)
+    hook = f"-DCMAKE_PROJECT_INCLUDE={build.root}/ctview-tuned/ctview.cmake"
+    return f"CC={build.cc} CXX={build.cxx} cmake -G Ninja {hook} -S {build.root} -B ."
+
+
+def test_the_same_configuration_is_tuned_in_another_folder(tmp_path, configure_with_result):
+    assert "ctview:" not in shell(configure_with_result, tmp_path)
+    assert "ctview-unity" in build_rules(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
@@ -92,16 +114,12 @@ def test_a_later_define_ahead_of_the_header_takes_effect(tmp_path, compiler):
         ("-DSIZE=2", "x is not tuned, because its flags have changed"),
     ],
 )
-def test_another_configuration_is_left_alone_and_told_so(tmp_path, setting, message):
+def test_another_configuration_is_left_alone_and_told_so(
+    tmp_path, configure_with_result, setting, message
+):
     need_tool("clang++-19")
-    more = 'option(FAST "" OFF)\ntarget_compile_definitions(x PRIVATE SIZE=1${SIZE})'
-    build = tuned(tmp_path, *UNITY, more=more)
-    hook = f"-DCMAKE_PROJECT_INCLUDE={tmp_path}/ctview-tuned/ctview.cmake"
-    configure = f"CC={build.cc} CXX={build.cxx} cmake -G Ninja {hook}"
-    assert message in shell(f"{configure} -B other {setting}", tmp_path)
-    assert "ctview-unity" not in build_rules(tmp_path / "other")
-    assert "ctview:" not in shell(f"{configure} -B same", tmp_path)
-    assert "ctview-unity" in build_rules(tmp_path / "same")
+    assert message in shell(f"{configure_with_result} {setting}", tmp_path)
+    assert "ctview-unity" not in build_rules(tmp_path)
 
 
 def test_each_configuration_keeps_its_result(tmp_path):
@@ -157,7 +175,7 @@ def test_the_users_test_has_the_last_word(tmp_path):
     assert not result["commands"] and not remedy(result, "unity")["chosen"]
     assert "--test fails" in left_out(result, "unity")["a.cpp"]
     done = build.attempt(*UNITY, "--test", "false")
-    assert done.returncode == 2 and "--test fails in a plain build" in done.stderr
+    assert done.returncode == 2 and "--test fails even in an untuned" in done.stderr
 
 
 def test_a_source_in_a_generator_expression_gets_no_unverified_header(tmp_path):

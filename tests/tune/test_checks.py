@@ -3,32 +3,32 @@
 import pytest
 
 from ctview.tune.checks.assembly import read_unit
-from ctview.tune.checks.unit_text import alone, difference, joined, split
+from ctview.tune.checks.unit_text import changed_file, join_parts, read_unit_text, split_by_source
 
 
 def included(name, text, back):
     return f'# 1 "{name}" 1\n{text}\n# 2 "{back}" 2\n'
 
 
-def changed_file(first, second_alone, second):
-    by_itself = alone(f'# 1 "b.c"\n{second_alone}'.encode(), "/p", "/p/b.c")
+def file_that_changes(first, second_alone, second):
+    by_itself = read_unit_text(f'# 1 "b.c"\n{second_alone}'.encode(), "/p", "/p/b.c")
     whole = '# 1 "u.c"\n' + included("a.c", first, "u.c") + included("b.c", second, "u.c")
-    parts = split(whole.encode(), "/p", ["/p/a.c", "/p/b.c"])
-    return difference(by_itself, joined(parts[:2]), parts[2])
+    parts = split_by_source(whole.encode(), "/p", ["/p/a.c", "/p/b.c"])
+    return changed_file(by_itself, join_parts(parts[:2]), parts[2])
 
 
 def test_a_header_that_an_earlier_source_read_alike_is_no_change():
-    first, second = (included("h.h", "int n;", each) for each in ("a.c", "b.c"))
-    assert changed_file(first, second + "int b = 1;", "int b\n =  1;") is None
-    assert changed_file(first, second + 'char *b = " ";', 'char *b = "";') == "/p/b.c"
-    assert changed_file(first.replace("int", "long"), second + "int b;", "int b;") == "/p/h.h"
+    first, second = (included("h.h", "int n;", source) for source in ("a.c", "b.c"))
+    assert file_that_changes(first, second + "int b = 1;", "int b\n =  1;") is None
+    assert file_that_changes(first, second + 'char *b = " ";', 'char *b = "";') == "/p/b.c"
+    assert file_that_changes(first.replace("int", "long"), second + "int b;", "int b;") == "/p/h.h"
 
 
 @pytest.mark.parametrize(("text", "file"), [("struct S { int n; };", "/p/h.h"), ("int n;", None)])
 def test_packing_changes_only_a_header_with_a_structure(text, file):
     push, pop = "#pragma pack(push, 1)\n", "#pragma pack(pop)\n"
     second = push + included("h.h", text, "b.c") + pop
-    assert changed_file(included("h.h", text, "a.c"), second, push + pop) == file
+    assert file_that_changes(included("h.h", text, "a.c"), second, push + pop) == file
 
 
 def test_both_spellings_of_an_alias_give_the_same_unit():

@@ -76,10 +76,10 @@ def test_every_remedy_changes_nothing_and_the_json_has_its_fields(build, tmp_pat
         "flags",
         "linker",
     ]
-    assert [each["id"] for each in result["remedies"]] == ids
+    assert [entry["id"] for entry in result["remedies"]] == ids
     fields = {"saving", "low", "high", "chosen", "checked", "price", "left_out"}
-    assert all(each.keys() >= fields for each in result["remedies"])
-    assert all(each["checked"] for each in result["remedies"] if each["chosen"])
+    assert all(entry.keys() >= fields for entry in result["remedies"])
+    assert all(entry["checked"] for entry in result["remedies"] if entry["chosen"])
 
 
 def test_markdown_ends_with_the_commands(build, tmp_path):
@@ -160,7 +160,7 @@ def test_broken_and_missing_sources_are_named_and_nothing_is_applied(tmp_path):
     (tmp_path / "f.c").unlink()
     result = build.tune(*UNITY)
     warnings = "\n".join(result["warnings"])
-    assert "d.c does not compile unchanged" in warnings and "build once first" in warnings
+    assert "d.c does not compile even without tuning" in warnings and "build once first" in warnings
     assert "generated.h" in warnings and "f.c" in warnings
     assert remedy(result, "unity")["details"] == ["3 files in 1 group."]
     assert "Nothing can be verified" in warnings and not result["commands"]
@@ -265,4 +265,4 @@ def test_a_full_disk_gets_a_message(build, tmp_path, full):
     tune = f"{' '.join(CTVIEW)} tune build --only unity --budget 99 -o $0/out || echo status $?"
     printed = shell(f"{private} '{mount}; {fill}; {tune}; ls -A $0/{full}' {tmp_path}", build.root)
     assert "No space left" in printed and "Traceback" not in printed
-    assert printed.endswith("status 2\n" + "big\n" * (full == "out"))
+    assert printed.endswith("status 2\n" + ("big\n" if full == "out" else ""))

@@ -38,7 +38,7 @@ def project(folder, other_flags="", suffix="c", own_first=True, files=(), **sett
     more = ""
     for name in ("one", "two"):
         order = [name, "c", "a", "b"] if own_first else ["c", "a", "b", name]
-        more += f"add_executable({name} {' '.join(f'{each}.{suffix}' for each in order)})\n"
+        more += f"add_executable({name} {' '.join(f'{stem}.{suffix}' for stem in order)})\n"
     more += f"target_compile_options(two PRIVATE {other_flags})"
     return Planted(folder, texts | dict(files), {}, more=more, **settings).build()
 
@@ -61,7 +61,7 @@ def test_only_identical_objects_are_shared_and_edits_end_that_where_flags_differ
     build = project(tmp_path, "-DTWO", tool=tool)
     result = build.tune(*ONCE)
     follow_from_clean(build, result)
-    assert remedy(result, "compile-once")["details"] == ["two takes 2 objects from one."]
+    assert remedy(result, "compile-once")["details"] == ["two reuses 2 objects from one."]
     assert [compiles_of(build, f"{name}.c") for name in "abc"] == [1, 1, 2]
     assert outputs(build) == ["a b c ", "a b C "]
 

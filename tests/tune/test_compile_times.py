@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from ctview.tune.compile_times import CompileTimes, shared_times
+from ctview.tune.scratch_build import CompileTimes, shared_times
 
 
 @pytest.mark.real_tools

@@ -19,7 +19,7 @@ def build(count, cores=1):
 
 
 def ran(trials, step, cpu, when=0):
-    trials.runs.setdefault(step, []).append(Run(when, cpu, cpu, 0))
+    trials.runs.setdefault(step, []).append(Run(when, cpu, 0))
 
 
 def grouped(trials, sources, times):

@@ -56,7 +56,9 @@ def test_often_edited_files_stay_out_of_groups_and_headers(tmp_path):
     for name in ["c.cpp", "busy.h"] * 5 + ["d.cpp", "stable.h"]:
         shell(f"echo >> src/{name} && {GIT} commit -qam edit", tmp_path)
     result = build.build().tune(*BOTH)
-    assert left_out(result, "unity") == {"src/c.cpp": "5 of the last 12 commits edited it"}
+    assert left_out(result, "unity") == {
+        "src/c.cpp": "it is edited often, in 5 of the last 12 commits"
+    }
     assert "busy.h" not in result_text(tmp_path) and "<stdio.h>" in result_text(tmp_path)
     assert result["edit"]["commits"] == 12 and result["edit"]["after"] < result["edit"]["before"]
 
@@ -66,7 +68,9 @@ def test_with_ccache_there_is_no_header_and_a_warm_build_is_all_hits(tmp_path):
     build = project(tmp_path, more="set_property(TARGET x PROPERTY CXX_COMPILER_LAUNCHER ccache)")
     result = build.build().tune(*BOTH)
     header = remedy(result, "precompiled-header")
-    assert not header["chosen"] and re.search(r"ccache .* costs about \d", header["details"][-1])
+    assert not header["chosen"] and re.search(
+        r"ccache .* saving of about \d", header["details"][-1]
+    )
     build.follow(result)
     cache = f"unset CCACHE_DISABLE; export CCACHE_DIR={tmp_path}/cache"
     again = "ninja -t clean && ninja"

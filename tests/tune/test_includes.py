@@ -9,10 +9,10 @@ import pytest
 
 from ctview.experiment.runner import Runner
 from ctview.toolchain.compile import compiles_of
-from ctview.tune.checks.object_code import comparable, digest_of
-from ctview.tune.edited_tree import Edit, EditedTree, Tree
 from ctview.tune.generated_text import MARK
-from ctview.tune.include_lines import IncludeLines
+from ctview.tune.include_edits.edited_tree import Edit, EditedTree, SourceTree
+from ctview.tune.include_edits.object_code import comparable, object_digest
+from ctview.tune.include_edits.removable_lines import IncludeLines
 from ctview.tune.project import MAKE, Project
 from tests.support import need_tool
 from tests.tune.planted import COMPILERS, Planted, remedy, shell, snapshot
@@ -46,7 +46,7 @@ def planted(folder, shared, bodies=(), files=None, *, suffix="c", spelt='"shared
     main = (
         'int printf(const char *, ...);\nint main() { printf("%d %d %d %d", a(), b(), c(), d()); }'
     )
-    linkage = 'extern "C" ' * (suffix == "cpp")
+    linkage = 'extern "C" ' if suffix == "cpp" else ""
     files = {
         "inc/shared.h": f"#pragma once\n{shared}\nint shared(void);",
         f"main.{suffix}": f"int a(void), b(void), c(void), d(void);\n{linkage}{main}",
@@ -243,11 +243,11 @@ INCLUDES_SHARED = '#ifdef OTHER\n#include "../inc/shared.h"\n#endif'
             "",
             "public include folder",
         ),
-        ("cmake-ninja", "", "", "does not say which headers that library offers"),
+        ("cmake-ninja", "", "", "does not say which headers of that library are public"),
         ("cmake-ninja", PUBLIC_API, INCLUDES_SHARED, "other/api.h may include it"),
         ("meson", "install_headers('inc/shared.h')", "", "It is installed"),
         ("meson", MESON_API + "declare_dependency()", "", "public include folder"),
-        ("meson", "", "", "does not say which headers that library offers"),
+        ("meson", "", "", "does not say which headers of that library are public"),
         ("make", "", "", "a makefile does not say"),
     ],
 )
@@ -374,13 +374,13 @@ def test_the_digest_ignores_order_but_not_content(tmp_path, compiler):
     first = f + g + rest
     changes = [("return x", "return y"), ("2", "3"), ("text", "next"), ("[4]", "[5]")]
     changes += [("int g", "__attribute__((weak)) int g")]
-    texts = [first, f"\n{g}\n{f}{rest}", *(first.replace(*each) for each in changes)]
+    texts = [first, f"\n{g}\n{f}{rest}", *(first.replace(*change) for change in changes)]
     (compile_,) = compiles_of([cc, "-g", "-flto", "-c", "a.c"], str(tmp_path), compiler)
     digests = []
     with Runner(1) as runner:
         for text in texts:
             (tmp_path / "a.c").write_text(text)
-            digests.append(digest_of(runner, runner.run(comparable(compile_)).output))
+            digests.append(object_digest(runner, runner.run(comparable(compile_)).output))
     assert digests[0] == digests[1]
     assert len(set(digests)) == len(texts) - 1
 
@@ -400,8 +400,8 @@ def test_the_patch_keeps_odd_bytes_and_names(tmp_path, command):
     for name, (before, _) in files.items():
         (root / name).write_bytes(before)
     *headers, source = (str(root / name) for name in files)
-    tree = Tree(SimpleNamespace(project=Project(MAKE, str(root), str(root))))
-    edited = EditedTree(tree, [Edit(each, 2, "<x>", "/x", (source,)) for each in headers])
+    tree = SourceTree(SimpleNamespace(project=Project(MAKE, str(root), str(root))))
+    edited = EditedTree(tree, [Edit(path, 2, "<x>", "/x", (source,)) for path in headers])
     (tmp_path / "edits").write_bytes(f"{MARK}.\n\n".encode() + edited.patch())
     shell(f"{command} ../edits", root)
     assert {p.name: p.read_bytes() for p in root.iterdir()} == {n: f[1] for n, f in files.items()}

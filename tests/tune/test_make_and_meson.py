@@ -105,7 +105,7 @@ class MakeBuild:
 def test_only_the_verified_objects_use_the_header(tmp_path, compiler):
     build = MakeBuild(tmp_path, compiler=compiler)
     before = snapshot(tmp_path)
-    assert make.can_precompile(build.project, build.sources) is None
+    assert make.precompile_obstacle(build.project, build.sources) is None
     assert snapshot(tmp_path) == before
     handover = build.precompile(users=build.sources[:2])
     assert list(handover.files) == ["ctview.mk"] and not handover.lines
@@ -243,7 +243,7 @@ SUPPORTED = {
 @pytest.mark.parametrize("style", SUPPORTED)
 def test_a_makefile_of_another_style(tmp_path, style):
     build = MakeBuild(tmp_path, FLAGS + LINK + SUPPORTED[style].replace("#", "\\#"))
-    assert make.can_precompile(build.project, build.sources) is None
+    assert make.precompile_obstacle(build.project, build.sources) is None
     build.precompile()
     shell("touch -t 200001010000 *.o", tmp_path)
     assert build.make() == WITH_HEADER
@@ -265,7 +265,7 @@ UNSUPPORTED = {
 @pytest.mark.parametrize("reason", UNSUPPORTED)
 def test_nothing_is_applied_where_the_rule_may_not_work(tmp_path, reason):
     build = MakeBuild(tmp_path, FLAGS + LINK + UNSUPPORTED[reason])
-    assert reason in make.can_precompile(build.project, build.sources)
+    assert reason in make.precompile_obstacle(build.project, build.sources)
     handover = build.precompile()
     assert not (handover.files or handover.commands) and reason in handover.notes[0]
 

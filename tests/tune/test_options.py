@@ -91,7 +91,7 @@ def test_the_costly_file_gets_the_mildest_level_that_helps(tmp_path, tool, compi
     before, result = build.run(), tune(build, {"-O1": 3, "-O2": 4}, "--only", "flags")
     told = details(result, "flags")
     assert "it gets -O2." in told
-    assert re.search(r" a \(.*\) has 60 calls inlined, above all step \(60\)", told)
+    assert re.search(r" a \(.*\) has 60 calls inlined, mainly step \(60\)", told)
     assert ("size of their machine code" in told) == (compiler == "gcc")
     build.follow(result)
     switches = shell("readelf -p .GCC.command.line prog", build.folder)
@@ -103,7 +103,7 @@ def test_what_was_inlined_is_told_though_no_option_helps(tmp_path):
     build = Planted(tmp_path, FILES | {"a.c": HOT}, TWO, library_flags={"one": "-O2"}).build()
     done = build.attempt("--only", "flags", env={"CPU_TIMES": "{}"})
     text = " ".join(done.stdout.split())
-    assert "above all step (60)" in text
+    assert "mainly step (60)" in text
     assert "nothing to apply" in text
 
 
@@ -162,9 +162,9 @@ def test_a_linker_that_exports_other_symbols_is_passed_over(tmp_path):
 def test_each_remedy_says_why_it_has_nothing_to_try(tmp_path):
     build = Planted(tmp_path, FILES, TWO).build()
     result = tune(build, {"-c": 10, "libone.a": 0.03}, "--only", "debug-info,flags,linker")
-    assert [each["details"] for each in result["remedies"]] == [
+    assert [entry["details"] for entry in result["remedies"]] == [
         ["No target has full debug information in all its files."],
-        ["No file is optimized while it is compiled."],
+        ["No file is optimized at compile time."],
         ["Links take only 0.1% of the build."],
     ]
 

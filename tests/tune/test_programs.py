@@ -272,7 +272,7 @@ class TestResults:
         line = 'test -z "$MALLOC_TRIM_THRESHOLD_$LD_PRELOAD" && sleep 0.1'
         result, remedies = tuned("--run", line, "--only", "allocator")
         assert result["environment"] == {}
-        assert remedies["allocator"]["verdict"] == "its status is 1, and not 0"
+        assert remedies["allocator"]["verdict"] == "its exit status is 1 instead of 0"
 
     def test_a_program_that_nothing_helps_gets_nothing(self):
         result, remedies = tuned("--run", "sleep 0.2", "--only", "allocator", "--budget", 10)
@@ -282,9 +282,9 @@ class TestResults:
     @pytest.mark.parametrize(
         ("options", "words"),
         [
-            (["--run", "sleep 0.1; date +%N"], "two plain runs differ: line 1"),
+            (["--run", "sleep 0.1; date +%N"], "two untuned runs differ: line 1"),
             (["--run", "sleep 0.1; date +%N >&2"], "standard error"),
-            (["--run", "sleep 0.1", "--test", "false"], "with the plain program, --test fails"),
+            (["--run", "sleep 0.1", "--test", "false"], "with the untuned program, --test fails"),
             (["--run", "./absent"], "status 127"),
             (["--run", "sleep 20 & sleep 0.1"], "leaves processes running"),
             (["--run", "sleep 20", "--budget", "0.5"], "longer than --budget"),
@@ -345,5 +345,5 @@ def test_the_range_holds_the_true_saving(ratio, count):
 
 
 def test_combined_settings_keep_the_higher_level():
-    one, other = Setting(flags=("-O3",)), Setting((("A", "1 2"),), ("-O2", "-flto"))
-    assert str(one.plus(other)) == "A='1 2' -O3 -flto"
+    first, second = Setting(flags=("-O3",)), Setting((("A", "1 2"),), ("-O2", "-flto"))
+    assert str(first.plus(second)) == "A='1 2' -O3 -flto"

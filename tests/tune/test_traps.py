@@ -36,7 +36,7 @@ def tuned(folder, tool, compiler, only):
     files, libraries = {"main.cpp": main_of(traps)}, {}
     for name, trap in traps.items():
         files |= (own := files_of(name, trap, first_include(trap) if only == PCH else ""))
-        libraries[name] = [each for each in own if not each.endswith(".h")]
+        libraries[name] = [file for file in own if not file.endswith(".h")]
     # With an option of its own, each library gets its own header.
     flags = {
         name: f"{traps[name].flags} -fmessage-length={900 + n}" for n, name in enumerate(traps)
@@ -62,7 +62,7 @@ def test_unity_leaves_the_trap_out_and_groups_the_rest(tuned_once, tool, compile
         why for file, why in left_out(run.result, "unity").items() if file.startswith(f"{name}/")
     )
     assert UNITY[name].why in why
-    assert any({f"{name}_third", f"{name}_fourth"} <= each for each in run.build.objects(name))
+    assert any({f"{name}_third", f"{name}_fourth"} <= names for names in run.build.objects(name))
 
 
 @runs(PCH, gcc="cmake-make", clang="cmake-ninja")

@@ -68,7 +68,7 @@ def is_verified(compiler, folder, names):
         compiles_of([compiler, "-O1", "-c", name], str(folder), family_of(compiler))[0]
         for name in names
     ]
-    sources = [Source(each, each.source, "prog") for each in compiles]
+    sources = [Source(compile_, compile_.source, "prog") for compile_ in compiles]
     with Runner() as runner:
         trials = Trials(Project(MAKE, str(folder), str(folder), sources), runner, None)
         return not CodeVerifier(trials).changed(Step(tuple(sources)))

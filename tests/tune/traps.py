@@ -34,7 +34,7 @@ LATE = {
         "c",
         OWN,
         f"#define NDEBUG\n{OWN}" + result("checks()"),
-        "text of",
+        " expands",
         (
             (
                 "own.h",
@@ -85,13 +85,13 @@ UNITY = LATE | {
         "c",
         f"#define N 2\n{OTHER}",
         "#ifndef N\n#define N 1\n#endif\n" + result("N"),
-        "macro that leaks",
+        "follows it in a unity file",
     ),
     "leaked_ndebug": Trap(
         "c",
         f"#define NDEBUG\n#include <assert.h>\n{OTHER}",
         "#include <assert.h>\nint RESULT(void) { int n = 0; assert(++n); return n; }",
-        "macro that leaks",
+        "follows it in a unity file",
     ),
     "static_functions": Trap(
         "c",
@@ -147,13 +147,13 @@ UNITY = LATE | {
         "c",
         f"#pragma pack(1)\n{OTHER}",
         "struct S { char a; int b; };\n" + result("sizeof(struct S)"),
-        "by a pragma",
+        "leaked macro or pragma",
     ),
     "one_guard": Trap(
         "c",
         f'#include "one.h"\n{OTHER}',
         '#include "two.h"\n' + result("N"),
-        "text of",
+        " expands",
         (
             ("one.h", "#ifndef H\n#define H\n#define N 1\n#endif"),
             ("two.h", "#ifndef H\n#define H\n#define N 2\n#endif"),
@@ -201,7 +201,7 @@ UNITY = LATE | {
         "initializer would change",
     ),
     "counter": Trap(
-        "c", "int OTHER(void) { return __COUNTER__; }", result("__COUNTER__"), "text of"
+        "c", "int OTHER(void) { return __COUNTER__; }", result("__COUNTER__"), " expands"
     ),
 }
 

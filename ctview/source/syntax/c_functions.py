@@ -1,4 +1,4 @@
-"""Finds function definitions in C, C++ and C# by their shape, without preprocessing."""
+"""Finds function definitions in C, C++ and C# by pattern matching, without preprocessing."""
 
 from __future__ import annotations
 
@@ -46,7 +46,10 @@ def c_definitions(text: str, csharp: bool) -> list[Definition]:
 
 
 class _Scanner:
-    """Steps from heading to heading. It enters namespaces and classes, and jumps over bodies."""
+    """Finds function definitions by reading the text in front of each opening brace.
+
+    The scanner enters namespaces and classes, and skips function bodies.
+    """
 
     def __init__(self, code: str, csharp: bool) -> None:
         self._code, self._csharp = code, csharp
@@ -55,7 +58,7 @@ class _Scanner:
         self._scopes: list[list[str]] = []
 
     def definitions(self) -> list[Definition]:
-        code, found = self._code, []
+        code, functions = self._code, []
         marks = _CSHARP_MARKS if self._csharp else _C_MARKS
         start = position = parens = 0
         old_style = None  # the start of `int f(a) int a;`, whose body comes after semicolons
@@ -84,22 +87,22 @@ class _Scanner:
             elif old_style and not heading.strip():
                 position = self._end(match)
                 signature = self._signature([old_style[1]], parameters(old_style[2]), False)
-                found.append(self._define(signature, old_style.start(), match.end(), position))
+                functions.append(self._define(signature, old_style.start(), match.end(), position))
             else:
                 tokens = grouped_tokens(_ACCESS.sub(" ", heading))
                 if (scope := self._scope(tokens)) is not None:
                     self._scopes.append(scope)
                 else:
                     position = self._end(match)
-                    if not self._csharp and _heading_goes_on(tokens):
+                    if not self._csharp and _opens_member_initializer(tokens):
                         initializers = start
                         continue
                     if function := self._function(tokens):
                         named_at = start + _position_of(function.name, heading)
-                        found.append(self._define(function, named_at, match.end(), position))
+                        functions.append(self._define(function, named_at, match.end(), position))
             start, parens = position, 0
             old_style = old_style if mark == ";" else None
-        return found
+        return functions
 
     def _end(self, opening: re.Match[str]) -> int:
         """Returns the position after a body in braces, or after the expression of a `=>`."""
@@ -120,7 +123,10 @@ class _Scanner:
         return Definition(signature, self._line(named_at), last, lines)
 
     def _scope(self, tokens: list[str]) -> list[str] | None:
-        """Returns the names that a heading adds to the scope, or None if it opens no scope."""
+        """Returns the namespace or class names that the tokens before a `{` declare.
+
+        Returns None if the brace opens no namespace, class or `extern "C"` block.
+        """
         words = _without_attributes(before(tokens, {":", "where"}))
         keywords = _CSHARP_SCOPES if self._csharp else _SCOPES
         opened = [at for at, word in enumerate(words) if word in keywords]
@@ -170,7 +176,7 @@ class _Scanner:
         if not named:
             return None
         # Macros stand on both sides of the real name: `API(int) f(int x) LOCKS(mutex)`.
-        parts, group, const = max(reversed(named), key=lambda each: not _is_macro(each[0][-1]))
+        parts, group, const = max(reversed(named), key=lambda call: not _is_macro(call[0][-1]))
         if parts[0] in ("TEST", "TEST_F", "TEST_P") and group.count(",") == 1:
             test_class = "_".join(re.findall(r"\w+", group)) + "_Test"
             return self._signature([test_class, "TestBody"], (), False)
@@ -188,7 +194,7 @@ def _is_macro(name: str) -> bool:
 
 
 def _without_attributes(tokens: list[str]) -> list[str]:
-    """Drops `[[...]]`, `__attribute__((...))` and their like, `inline` and `final`."""
+    """Returns the tokens without attributes such as `[[...]]`, and without `inline` and `final`."""
     return [
         token
         for previous, token in pairwise(["", *tokens])
@@ -198,8 +204,11 @@ def _without_attributes(tokens: list[str]) -> list[str]:
     ]
 
 
-def _heading_goes_on(tokens: list[str]) -> bool:
-    """Says whether a brace belongs to a member's initializer, as in `Point() : x{1} {`."""
+def _opens_member_initializer(tokens: list[str]) -> bool:
+    """Returns whether the brace after the tokens opens a member initializer, not a function body.
+
+    An example is the first brace of `Point() : x{1} {`.
+    """
     initializes = any(b == ":" and (a[0] == "(" or a == "noexcept") for a, b in pairwise(tokens))
     return initializes and (is_name(tokens[-1]) or tokens[-1][0] == "<")
 

@@ -25,26 +25,26 @@ _DECLARATION = re.compile(
     r"(?:(?>[*&]++ )*+[^\W\d]|\( [*&] \w++ \) [(\[])"
 )
 _NEVER = (["(", "0", ")"], ["(", "false", ")"])
-_HEAD_WORDS = 60  # enough to tell a declaration
+_HEAD_WORDS = 60  # enough tokens to recognize a declaration
 
 
 def c_bodies(text: str) -> Iterator[Body]:
-    """Yields the statements of each function and of each lambda in one."""
+    """Yields the statements of each C or C++ function, and separately those of each lambda."""
     tokens = _Tokens(code_only(text, csharp=False))
     closing_on: dict[int, list[int]] = {}
     for opening, closing in tokens.partner.items():
         if tokens.words[opening] == "{":
             closing_on.setdefault(tokens.lines[closing], []).append(opening)
     pending = []
-    for each in c_definitions(text, csharp=False):
-        braces = closing_on.get(each.last_line or 0, ())
-        if openings := [at for at in braces if tokens.lines[at] >= each.line]:
-            pending.append((each.signature.name, each.line, min(openings)))
+    for definition in c_definitions(text, csharp=False):
+        braces = closing_on.get(definition.last_line or 0, ())
+        if openings := [at for at in braces if tokens.lines[at] >= definition.line]:
+            pending.append((definition.signature.name, definition.line, min(openings)))
     while pending:
         name, start, opening = pending.pop()
         first, last = tokens.lines[opening], tokens.lines[tokens.partner[opening]]
         # The last line of a lambda also holds code of the function around it.
-        inside = range(first + 1, last + bool(name))
+        inside = range(first + 1, last + 1 if name else last)
         reader = _Reader(tokens, Body(name, [inside], head=range(start, first + 1)))
         reader.read(opening)
         pending += [("", tokens.lines[at], at) for at in reader.lambdas]
@@ -52,9 +52,10 @@ def c_bodies(text: str) -> Iterator[Body]:
 
 
 def c_loops(text: str) -> list[range]:
-    """Returns the lines of each loop, outer loops first.
+    """Returns the line range of each loop in C or C++ source, outer loops first.
 
-    It reads every block, so it also finds loops in local classes and in functions that macros open.
+    Every block is read, so loops in local classes and in functions that a macro opens are found
+    too.
     """
     tokens = _Tokens("{" + code_only(text, csharp=False) + "}", lenient=True)
     reader = _Reader(tokens, Body("", []))
@@ -66,13 +67,16 @@ def c_loops(text: str) -> list[range]:
 
 class _Tokens:
     def __init__(self, code: str, *, lenient: bool = False) -> None:
-        """Pairs the brackets. If `lenient`, a `}` also closes those that an #if left open."""
+        """Splits the code into tokens, and finds the closing bracket of each opening one.
+
+        With `lenient`, a `}` also closes any `(` or `[` that an `#if` branch left open.
+        """
         self.words: list[str] = []
         self.lines: list[int] = []
         for number, line in enumerate(code.split("\n"), 1):
-            found = _TOKEN.findall(line)
-            self.words += found
-            self.lines += [number] * len(found)
+            words = _TOKEN.findall(line)
+            self.words += words
+            self.lines += [number] * len(words)
         self.partner: dict[int, int] = {}  # where each bracket closes
         opened: list[int] = []
         for at, word in enumerate(self.words):
@@ -90,7 +94,8 @@ class _Reader:
         self.body = body
         self.lambdas: list[int] = []
         self.blocks: set[int] = set()  # the inner braces that were entered
-        self._open: list[tuple[Statement | None, bool]] = []  # what governs; whether in a block
+        # The open constructs: the enclosing loop or branch, and whether the entry is a `{}` block.
+        self._open: list[tuple[Statement | None, bool]] = []
 
     def read(self, opening: int) -> None:
         words, at, stop = self._words, opening + 1, self._partner[opening]
@@ -165,7 +170,10 @@ class _Reader:
             at += 1
 
     def _close(self, end: int) -> int:
-        """Ends the loops and branches whose body ends here, and returns the position after them."""
+        """Closes the loops and branches whose body ends at token `end`.
+
+        Returns the index of the next token to read.
+        """
         words = self._words
         while self._open and not self._open[-1][1] and (head := self._open.pop()[0]):
             if head.words == ["do"] and words[end + 1] == "while":
@@ -174,7 +182,8 @@ class _Reader:
                 end = min(self._past(end + 2), len(words) - 2)
             head.end = self._lines[end]
             if head.words[0] == "if" and words[end + 1] == "else":
-                # The `if` governs its `else` too. Of two optional branches, either may be absent.
+                # The `if` is the parent of its `else` too. Of two optional branches, either may be
+                # absent.
                 self._open.append((head if head.kind == "branch" else self._open[-1][0], False))
                 if head.kind == "optional":
                     self._open[-1] = (self._add("optional", end + 1, end + 1), False)

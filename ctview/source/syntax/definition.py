@@ -1,4 +1,4 @@
-"""Defines the result that the scanners for functions return."""
+"""Defines `Definition`, which the C and Fortran scanners return for each function."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,10 @@ from ctview.source.function_names import Signature
 
 @dataclass(frozen=True)
 class Definition:
-    """A function's signature and lines in one file. `last_line` is None if it never ends."""
+    """A function definition's signature and line numbers in a source file.
+
+    `last_line` is None if the end of the function was not found.
+    """
 
     signature: Signature
     line: int

@@ -38,8 +38,11 @@ class _Unit(NamedTuple):
 
 
 def fortran_definitions(text: str, fixed_suffix: bool) -> list[Definition]:
-    """Returns the programs and procedures that Fortran source defines, once for each name."""
-    found = []
+    """Returns the programs and procedures that Fortran source defines, in line order.
+
+    A procedure with several names, such as a `bind(c)` name, is listed once for each name.
+    """
+    definitions = []
     opened: list[_Unit] = []
     interfaces = 0
     for number, statement, written in statements(text.lower().split("\n"), fixed_suffix):
@@ -50,17 +53,17 @@ def fortran_definitions(text: str, fixed_suffix: bool) -> list[Definition]:
             continue  # an interface only declares
         elif _END.fullmatch(statement):
             if opened:
-                found += _define(opened, number)
+                definitions += _define(opened, number)
         elif opening := _opening(statement):
             kind, name = opening
             # A submodule's procedures get their symbols from its ancestor module, or from itself.
-            other = (_ANCESTOR if kind == "module" else _C_NAME).search(written[:_MAX_STATEMENT])
-            opened.append(_Unit(kind, name, number, other[1] if other else ""))
+            alias = (_ANCESTOR if kind == "module" else _C_NAME).search(written[:_MAX_STATEMENT])
+            opened.append(_Unit(kind, name, number, alias[1] if alias else ""))
         elif not opened and not statement.startswith("include"):
             opened.append(_Unit("program", "", number))  # the PROGRAM statement is optional
     while opened:
-        found += _define(opened, None)
-    return sorted(found, key=lambda each: each.line)
+        definitions += _define(opened, None)
+    return sorted(definitions, key=lambda definition: definition.line)
 
 
 def _opening(statement: str) -> tuple[str, str] | None:
@@ -76,22 +79,23 @@ def _opening(statement: str) -> tuple[str, str] | None:
 
 
 def _define(opened: list[_Unit], last: int | None) -> list[Definition]:
-    """Closes the innermost unit."""
+    """Removes the innermost open program unit, and returns a definition for each of its names."""
     kind, name, line, alias = opened.pop()
     if kind == "module" or not (name or last):
         return []
     scope = tuple(outer.name for outer in opened[-5:] if outer.name)
     names = [MAIN_PROGRAM, name] if kind == "program" else [name, alias]
-    signatures = [Signature("fortran", each, scope) for each in dict.fromkeys(names) if each]
+    signatures = [Signature("fortran", symbol, scope) for symbol in dict.fromkeys(names) if symbol]
     if opened and opened[-1].kind == "module" and opened[-1].alias:
         signatures.append(Signature("fortran", name, (opened[-1].alias,)))
     return [Definition(signature, line, last) for signature in signatures]
 
 
 def statements(lines: list[str], fixed_suffix: bool) -> Iterator[tuple[int, str, str]]:
-    """Yields each statement's first line, its shape, and its text as it was written.
+    """Yields the first line number, simplified text and original text of each Fortran statement.
 
-    The shape has no strings or labels, and each (...) in it is an @.
+    In the simplified text, called the shape, strings and labels are removed, and each `(...)` is
+    replaced by `@`.
     """
     fixed = fixed_suffix and not any(re.match(r" {0,4}[abe-z]", line) for line in lines)
     joined: list[tuple[int, list[str], list[str]]] = []
@@ -116,7 +120,7 @@ def statements(lines: list[str], fixed_suffix: bool) -> Iterator[tuple[int, str,
         else:
             joined.append((number, [code], [line]))
     for number, pieces, originals in joined:
-        written = "".join(each.partition("!")[0].replace("&", "") for each in originals)
+        written = "".join(original.partition("!")[0].replace("&", "") for original in originals)
         for statement in "".join(pieces).split(";"):
             for _ in range(4):
                 statement = _GROUP.sub("@", statement)

@@ -31,12 +31,12 @@ _TOKEN = re.compile(r"\w+|\S")
 def fortran_bodies(text: str, fixed_suffix: bool) -> Iterator[Body]:
     """Yields the executable statements of each program and procedure."""
     lines = text.lower().split("\n")
-    found = list(statements(lines, fixed_suffix))
-    starts = sorted({number for number, _, _ in found})
+    all_statements = list(statements(lines, fixed_suffix))
+    starts = sorted({number for number, _, _ in all_statements})
     ends = dict(zip(starts, [*(start - 1 for start in starts[1:]), len(lines)], strict=False))
-    units = {each.line: each for each in fortran_definitions(text, fixed_suffix) if each.last_line}
+    units = {unit.line: unit for unit in fortran_definitions(text, fixed_suffix) if unit.last_line}
     opened: list[tuple[_Reader, int]] = []
-    for number, shape, written in found:
+    for number, shape, written in all_statements:
         if unit := units.pop(number, None):
             opened.append((_Reader(unit.signature.name), unit.last_line or number))
         elif opened:
@@ -48,7 +48,7 @@ def fortran_bodies(text: str, fixed_suffix: bool) -> Iterator[Body]:
 
 
 def fortran_loops(text: str, fixed_suffix: bool) -> list[range]:
-    """Returns the lines of each DO loop that has an end, outer loops first."""
+    """Returns the line range of each DO loop whose end was found, outer loops first."""
     lines, reader = text.lower().split("\n"), _Reader("")
     for number, shape, written in statements(lines, fixed_suffix):
         reader.read(shape, written, number, number, lines[number - 1])
@@ -87,7 +87,8 @@ class _Reader:
         if condition := _CONDITION.match(shape):
             shape = shape[condition.end() :]
         elif _STATEMENT_FUNCTION.match(shape) and not self._has_acted:
-            return "quiet"  # it may define a function, which has no code there
+            # it may define a statement function, which generates no code on this line
+            return "quiet"
         if _ASSIGNMENT.match(shape) or _ACTION.match(shape):
             return "plain"
         return "quiet" if condition or _QUIET.match(shape) else None

@@ -1,4 +1,4 @@
-"""Splits a function's heading into tokens, as C, C++ and C# source and demanglers write it."""
+"""Tokenizes C, C++ and C# function signatures, from source code or from a demangler."""
 
 from __future__ import annotations
 
@@ -28,9 +28,9 @@ CONVERSION = "operator cast"
 
 
 def grouped_tokens(text: str) -> list[str]:
-    """Splits text into tokens.
+    """Splits a function signature into tokens.
 
-    An outermost bracketed group is one, and so is an operator's name.
+    Each outermost bracketed group is a single token, and so is an operator's name.
     """
     tokens: list[str] = []
     depth = angles = start = 0
@@ -42,7 +42,8 @@ def grouped_tokens(text: str) -> list[str]:
             depth -= 1
         elif token == "<" and not depth:
             is_comparison = angles and text[match.start() - 1 : match.end() + 1] == " < "
-            angles += not is_comparison
+            if not is_comparison:
+                angles += 1
         elif token == ">" and angles and not depth:
             angles -= 1
         elif outside:
@@ -58,7 +59,7 @@ def grouped_tokens(text: str) -> list[str]:
 
 
 def is_name(token: str) -> bool:
-    """Says whether a token is an identifier or a destructor's name."""
+    """Returns whether a token is an identifier or a destructor's name."""
     return token != "~" and (token[0].isalpha() or token[0] in "_$~")
 
 
@@ -67,7 +68,8 @@ def name_before(tokens: list[str], end: int, separator: str = "::") -> list[str]
     parts: list[str] = []
     at = end - 1
     while at >= 0:
-        at -= tokens[at].startswith("<")
+        if tokens[at].startswith("<"):
+            at -= 1
         if at < 0 or not is_name(tokens[at]):
             break
         parts.append(tokens[at])
@@ -78,7 +80,10 @@ def name_before(tokens: list[str], end: int, separator: str = "::") -> list[str]
 
 
 def parameters(group: str) -> tuple[frozenset[str], ...]:
-    """Returns for each parameter in `(...)` the words and marks that may tell overloads apart."""
+    """Returns, for each parameter in a `(...)` list, the set of words and symbols in its type.
+
+    The sets are used to tell overloads apart.
+    """
     tokens = grouped_tokens(group[1:-1])
     if tokens in ([], ["void"]):
         return ()
@@ -92,7 +97,10 @@ def parameters(group: str) -> tuple[frozenset[str], ...]:
 
 
 def _type_words(tokens: list[str]) -> frozenset[str]:
-    """Returns the words of a type. Those of template arguments start with `<`, to count less."""
+    """Returns the normalized words and the `*`, `&` and `[` symbols of one parameter's type.
+
+    Words from template arguments get the prefix `<`, so that matching can give them less weight.
+    """
     words = set()
     for token, following in pairwise([*before(tokens, {"="}), ""]):
         prefix = "<" if token[0] == "<" else ""
@@ -106,5 +114,5 @@ def _type_words(tokens: list[str]) -> frozenset[str]:
 
 
 def before(tokens: list[str], stops: set[str]) -> list[str]:
-    """Returns the tokens up to the first of the stops."""
+    """Returns the tokens before the first one that is in `stops`, or all tokens if none is."""
     return tokens[: next((at for at, token in enumerate(tokens) if token in stops), None)]

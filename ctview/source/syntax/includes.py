@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-_INCLUDE = re.compile(r'\s*+#\s*+(?:include_next|include|import)\s*+[<"]([^>"]++)')
+from ctview.source.syntax.c_lexer import COMMENT_OR_LITERAL, DIRECTIVE_START
+
+# A directive's name and its operand, if that is a header or 0. Comments and literals match too, so
+# that a single pass skips the directives inside them.
 _DIRECTIVE_OR_NOISE = re.compile(
-    r"""\n[ \t]*+\#[ \t]*+(\w++)[ \t]*+(<[^>\n]*+>|"[^"\n]*+"|0\b(?=[ \t]*+[\n/]))?
-    |//.*+ | /\*(?s:.*?)(?:\*/|\Z) | '\\?"'
-    |"(?:(?<=R")([^\s()\\]{0,16})\((?s:.*?)(?:\)\3"|\Z)|(?>[^"\\\n]|\\.)*+"?)""",
-    re.VERBOSE,
+    rf'\n{DIRECTIVE_START}(\w++)[ \t]*+(<[^>\n]*+>|"[^"\n]*+"|0\b(?=[ \t]*+[\n/]))?'
+    f"|{COMMENT_OR_LITERAL.pattern}"
 )
 _GUARD = re.compile(
     r"\s*+#\s*+(?:ifndef\s++|if\s*+!\s*+defined[\s(]++)(\w++)[ \t)]*+(?://.*+|/\*.*+)?\n"
@@ -19,7 +20,7 @@ _GUARD = re.compile(
 
 
 class IncludeLine(NamedTuple):
-    """An `#include` line that spells out its header."""
+    """An `#include` line that names its header directly, not through a macro."""
 
     line: int
     spelling: str  # with its quotes or angle brackets
@@ -30,9 +31,10 @@ Scans: TypeAlias = dict[bytes, tuple[tuple[int, ...], list[IncludeLine]]]  # by 
 
 
 def include_lines(text: str, *, only_certain: bool = False) -> Iterator[IncludeLine]:
-    """Yields the lines that are not in a comment, a string or `#if 0`. Any other `#if` is true.
+    """Yields the `#include` lines that are not in a comment, a string or an `#if 0` block.
 
-    With `only_certain`, it leaves out all branches of every `#if` but the include guard.
+    Every other `#if` condition is taken to be true. With `only_certain`, the lines in any
+    conditional block except the include guard are skipped too.
     """
     may_be_guard = True
     text, line, at, dead = "\n" + text, 0, 0, 0  # `dead` is the depth inside an `#if 0`
@@ -41,11 +43,13 @@ def include_lines(text: str, *, only_certain: bool = False) -> Iterator[IncludeL
             continue
         if word.startswith("if"):
             is_doubtful = only_certain and not (may_be_guard and _GUARD.match(text, match.start()))
-            dead += bool(dead or match[2] == "0" or is_doubtful)
+            if dead or match[2] == "0" or is_doubtful:
+                dead += 1
         elif only_certain and word.startswith("el"):
             dead = dead or 1  # the guard's other branch
         elif dead:
-            dead -= word == "endif" or (dead == 1 and word.startswith("el"))
+            if word == "endif" or (dead == 1 and word.startswith("el")):
+                dead -= 1
         elif word in ("include", "include_next", "import") and match[2] not in (None, "0"):
             line, at = line + text.count("\n", at, match.end()), match.end()
             yield IncludeLine(line, match[2], word == "include_next")
@@ -53,12 +57,14 @@ def include_lines(text: str, *, only_certain: bool = False) -> Iterator[IncludeL
 
 
 def include_line(lines: Sequence[str], header: str) -> int | None:
-    """Returns the first `#include` line that spells out the most of a header's path, if any."""
+    """Returns the number of the line that includes a header, or None if no line does.
+
+    If several `#include` lines match the end of the header's path, the first longest match wins.
+    """
     wanted = "/" + header.replace("\\", "/")
     best, longest = None, 0
-    for number, line in enumerate(lines, 1):
-        if match := _INCLUDE.match(line):
-            spelled = posixpath.normpath("/" + match[1].replace("\\", "/").lstrip("/"))
-            if wanted.endswith(spelled) and len(spelled) > longest:
-                best, longest = number, len(spelled)
+    for include in include_lines("\n".join(lines)):
+        spelled = posixpath.normpath("/" + include.spelling[1:-1].replace("\\", "/").lstrip("/"))
+        if wanted.endswith(spelled) and len(spelled) > longest:
+            best, longest = include.line, len(spelled)
     return best

@@ -12,13 +12,13 @@ Kind: TypeAlias = Literal["plain", "quiet", "loop", "branch", "optional"]
 
 @dataclass(eq=False)
 class Statement:
-    """One statement, or the head of a loop or branch, with its line numbers."""
+    """A source statement, or the header of a loop or branch, with its line numbers."""
 
     kind: Kind
-    words: list[str]  # of a loop or branch, only its head
+    words: list[str]  # the tokens; for a loop or branch, only those of its header
     first: int
-    last: int  # of those words
-    end: int  # with all that it governs
+    last: int  # the last line of `words`
+    end: int  # the last line, including the body of a loop or branch
     parent: Statement | None
 
 
@@ -27,12 +27,13 @@ class Body:
     """The statements of one function or lambda."""
 
     name: str
-    inside: list[range]  # lines whose code proves that the function was compiled in its own right
-    statements: list[Statement] = field(default_factory=list)  # each before those that it governs
+    # machine code on these lines proves that the function was not only inlined
+    inside: list[range]
+    statements: list[Statement] = field(default_factory=list)  # in source order
     head: range = range(1, 1)  # the lines up to its opening brace
 
 
 def loop_lines(body: Body) -> list[range]:
-    """Returns the lines of each loop in a body, outer loops first."""
-    loops = (range(each.first, each.end + 1) for each in body.statements if each.kind == "loop")
+    """Returns the line range of each loop in a function body, outer loops first."""
+    loops = (range(loop.first, loop.end + 1) for loop in body.statements if loop.kind == "loop")
     return sorted(loops, key=lambda lines: (lines.start, -lines.stop))

@@ -1,4 +1,4 @@
-"""Finds a loop nest whose inner loop jumps through an array that an outer loop walks in order."""
+"""Finds loop nests in the wrong order: the inner loop accesses an array with a large stride."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from ctview.source.syntax.statements import Statement
 
 _C_COUNTER = re.compile(r"for \( [^;]*; [^;]*; (?:\+\+ |-- )?(\w+)")
 _FORTRAN_COUNTER = re.compile(r"(?:\w+ : )?do (?:\d+ (?:, )?)?(\w+) =")
-_SECTION = ":"  # the counter of the loop that a Fortran array statement stands for
-# In Fortran, a call looks like an element.
+_SECTION = ":"  # stands for the counter of the implicit loop of a Fortran array statement
+# In Fortran, a function call looks like an array element.
 _INTRINSIC = re.compile(
     r"[ad]?(?:max|min|mod|sign|atan2|dim)[01]?|modulo|merge|[dq]?cmplx|real|n?int|hypot|size"
     r"|[cd]?(?:abs|sqrt|exp|sin|cos|tanh?)|[ad]?log|dble|float"
@@ -20,23 +20,27 @@ _INTRINSIC = re.compile(
 
 
 class WrongOrder(NamedTuple):
-    """An access that jumps through memory, and the loop that would walk it in order."""
+    """A strided array access, and the outer loop that would make it sequential if innermost."""
 
     access: str
     outer: str  # the counter of that loop
     outer_line: int
-    upsets: str | None  # an access that would jump once that loop is innermost
+    upsets: str | None  # an access that would become strided once that loop is innermost
     is_perfect_nest: bool = True  # that loop holds nothing but loops around the inner one
 
 
 class _Access(NamedTuple):
     text: str
-    subscripts: list[list[str]]  # the one that moves to the next element first
+    subscripts: list[list[str]]  # the fastest-varying subscript comes first
 
     def step(self, counter: str) -> str | None:
-        """Returns `jumps`, `walks`, or None if the counter does not move this access."""
+        """Returns how this array access moves through memory as a loop counter advances.
+
+        The result is `jumps` for a strided access, `walks` for a sequential one, and None if the
+        access does not depend on the counter.
+        """
         first, *others = self.subscripts
-        if any(counter in each for each in others) or _is_multiplied(first, counter):
+        if any(counter in subscript for subscript in others) or _is_multiplied(first, counter):
             return "jumps"
         return "walks" if counter in first else None
 
@@ -44,9 +48,13 @@ class _Access(NamedTuple):
 def wrong_order(
     statements: Sequence[Statement], line: int, *, is_fortran: bool
 ) -> WrongOrder | None:
-    """Judges the innermost loop that starts on a line, among the statements of its function."""
-    here = [each for each in statements if each.first == line]
-    loop = next((each for each in reversed(here) if each.kind == "loop"), None)
+    """Returns a loop interchange that would make a strided array access sequential, or None.
+
+    The loop that is examined is the innermost one that starts on `line`. `statements` are those of
+    the enclosing function.
+    """
+    here = [statement for statement in statements if statement.first == line]
+    loop = next((statement for statement in reversed(here) if statement.kind == "loop"), None)
     if loop:
         inner = counter_of(loop, is_fortran)
         body = body_of(loop, statements)
@@ -54,26 +62,26 @@ def wrong_order(
         loop, inner, body = here[0], _SECTION, here[:1]
     else:
         return None
-    if not inner or any(each.kind == "loop" for each in body):
+    if not inner or any(statement.kind == "loop" for statement in body):
         return None
     accesses = list(_fortran_accesses(body) if is_fortran else _c_accesses(body))
-    jumping = [each for each in accesses if each.step(inner) == "jumps"]
+    jumping = [access for access in accesses if access.step(inner) == "jumps"]
     if inner == _SECTION:  # `a(:, :)` is walked in order
-        jumping = [each for each in jumping if inner not in each.subscripts[0]]
+        jumping = [access for access in jumping if inner not in access.subscripts[0]]
     choices = []
     for around in _loops_around(loop):
         outer = counter_of(around, is_fortran) or ""
-        mended = [each.text for each in jumping if each.step(outer) == "walks"]
-        upset = [each.text for each in accesses if each.step(outer) == "jumps"]
+        mended = [access.text for access in jumping if access.step(outer) == "walks"]
+        upset = [access.text for access in accesses if access.step(outer) == "jumps"]
         if mended:
             is_perfect = set(body_of(around, statements)) <= {loop, *body, *_loops_around(loop)}
-            found = WrongOrder(mended[0], outer, around.first, next(iter(upset), None), is_perfect)
-            choices.append((len(upset), found))
-    return min(choices, key=lambda each: each[0])[1] if choices else None
+            order = WrongOrder(mended[0], outer, around.first, next(iter(upset), None), is_perfect)
+            choices.append((len(upset), order))
+    return min(choices, key=lambda choice: choice[0])[1] if choices else None
 
 
 def is_scattered(loop: Statement, body: Sequence[Statement], is_fortran: bool) -> bool:
-    """Says whether a loop jumps through an array, or takes its subscripts from another."""
+    """Returns whether a loop accesses an array with a stride, or indirectly as in `a[b[i]]`."""
     counter = counter_of(loop, is_fortran) or ""
     for access in _fortran_accesses(body) if is_fortran else _c_accesses(body):
         first = " ".join(access.subscripts[0])
@@ -97,13 +105,16 @@ def _loops_around(statement: Statement) -> Iterator[Statement]:
 
 
 def counter_of(loop: Statement, is_fortran: bool) -> str | None:
-    """Returns the variable that a counted loop steps."""
+    """Returns the name of a `for` or `do` loop's counter variable, or None if it has none."""
     match = (_FORTRAN_COUNTER if is_fortran else _C_COUNTER).match(" ".join(loop.words))
     return match[1] if match else None
 
 
 def _group(words: list[str], opening: int) -> tuple[list[list[str]], int]:
-    """Returns what stands between the commas in a bracket, and the position after it."""
+    """Splits the contents of the bracket at `words[opening]` at the top-level commas.
+
+    Returns the tokens of each part, and the index after the closing bracket.
+    """
     parts: list[list[str]] = [[]]
     depth = 0
     for at in range(opening + 1, len(words)):
@@ -127,7 +138,7 @@ def _is_multiplied(words: list[str], counter: str) -> bool:
 
 def _c_accesses(body: Sequence[Statement]) -> Iterator[_Access]:
     indexes: dict[str, list[str]] = {}  # such as `k` after `int k = i * n + j;`
-    for words in (each.words for each in body):
+    for words in (statement.words for statement in body):
         for at, name in enumerate(words):
             subscripts, end = [], at + 1
             while name.isidentifier() and words[end : end + 1] == ["["]:
@@ -141,7 +152,7 @@ def _c_accesses(body: Sequence[Statement]) -> Iterator[_Access]:
 
 
 def _fortran_accesses(body: Sequence[Statement]) -> Iterator[_Access]:
-    for words in (each.words for each in body):
+    for words in (statement.words for statement in body):
         for at, name in enumerate(words):
             is_call = words[at - 1 : at] == ["call"] or _INTRINSIC.fullmatch(name)
             if name.isidentifier() and words[at + 1 : at + 2] == ["("] and not is_call:

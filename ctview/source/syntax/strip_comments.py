@@ -2,34 +2,37 @@
 
 import re
 
-_COMMENT = r"//(?>[^\n\\]|\\.)*+|/\*.*?(?:\*/|\Z)"
-_NOT_IN_NAME = r'(?<!operator)(?<!operator )(?<!operator")(?<!operator ")'  # of `operator""s`
-_QUOTED = _NOT_IN_NAME + r""""(?>[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.){1,12}'"""
-_NUMBER = r"\b\d[\w.]*+(?>'\w++)*+"  # consumed so that 1'000'000 opens no character
-_RAW = r'R"(?P<tag>[^\s()\\]{0,16})\(.*?(?:\)(?P=tag)"|\Z)'
+from ctview.source.syntax.c_lexer import COMMENT_OR_LITERAL, LITERAL, blanked, directive_pattern
+
 _VERBATIM = r'@\$?"(?>[^"]|"")*+"?|""".*?(?:"""+|\Z)'
 _INTERPOLATED = r'\$"(?>\{\{|\{(?>"[^"\n]{0,200}+"|[^{}"\n]){0,200}+\}|[^"\\\n]|\\.)*+"?'
-_C_NOISE = re.compile(rf"(?=[/R\"'\d])(?:{_COMMENT}|{_RAW}|{_NUMBER}|{_QUOTED})", re.DOTALL)
-_CSHARP_NOISE = re.compile(
-    rf"//[^\n]*+|/\*.*?(?:\*/|\Z)|{_VERBATIM}|{_INTERPOLATED}|{_QUOTED}", re.DOTALL
+_CSHARP_COMMENT_OR_LITERAL = re.compile(
+    rf"//[^\n]*+|/\*.*?(?:\*/|\Z)|{_VERBATIM}|{_INTERPOLATED}|{LITERAL}", re.DOTALL
 )
-_DIRECTIVE = re.compile(r"^[ \t]*+#[ \t]*+(\w*+)((?>[^\n\\]|\\.)*+)", re.DOTALL | re.MULTILINE)
+_DIRECTIVE = directive_pattern()
 
 
 def code_only(text: str, csharp: bool) -> str:
-    """Returns the text without comments, strings and directives. Line numbers stay the same."""
-    return _without_directives((_CSHARP_NOISE if csharp else _C_NOISE).sub(_blank, text))
+    """Returns C, C++ or C# source without comments, literals and preprocessor directives.
+
+    Line numbers stay the same.
+    """
+    pattern = _CSHARP_COMMENT_OR_LITERAL if csharp else COMMENT_OR_LITERAL
+    return _without_directives(pattern.sub(_blank, text))
 
 
 def _blank(match: re.Match[str]) -> str:
-    text = match[0]
-    if text[0].isdigit():
-        return text
-    return " " + "\n" * text.count("\n")
+    if match[0] == '""' and match.string.endswith(("operator", "operator "), 0, match.start()):
+        return match[0]  # part of a function's name, as in `operator""s`
+    return blanked(match[0])
 
 
 def _without_directives(text: str) -> str:
-    """Keeps every branch of an #if, but for `#if 0` and those that would unbalance the braces."""
+    """Returns the source with its preprocessor directives blanked.
+
+    The code of every `#if` branch is kept, except for `#if 0` and for `#elif` and `#else` branches
+    that would unbalance the braces.
+    """
     pieces: list[str] = []
     branches: list[tuple[int, int, str]] = []  # first piece, brace depth there, kind of branch
     depth = position = 0

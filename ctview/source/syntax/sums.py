@@ -1,4 +1,4 @@
-"""Finds a loop that does nothing but sum, and writes the directive that lets it be reordered."""
+"""Recognizes loops that only compute sums, and writes an `omp simd reduction` pragma for them."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _COUNTED = re.compile(
 
 
 class Reduction(NamedTuple):
-    """The variables that a loop adds to, and the `omp simd` line that names them."""
+    """The variables that a loop sums into, and the `omp simd reduction` pragma for the loop."""
 
     sums: tuple[str, ...]
     pragma: str
@@ -32,10 +32,11 @@ class Reduction(NamedTuple):
 def reduction(
     loop: Statement, body: Sequence[Statement], functions: Collection[str], *, is_fortran: bool
 ) -> Reduction | None:
-    """Describes a loop whose iterations share nothing but sums.
+    """Returns the OpenMP reduction for a loop whose iterations share nothing but sums, or None.
 
-    The directive promises that, so a loop that stores anything else has none, nor has one with a
-    call that may. In Fortran a call looks like an element, and the file's `functions` tell which.
+    The pragma promises that the iterations are otherwise independent. So the result is None if the
+    loop stores anything else, or calls a function that might. In Fortran a call looks like an array
+    element, so `functions` lists the names of the file's functions.
     """
     if not (counter_of(loop, is_fortran) if is_fortran else _COUNTED.match(" ".join(loop.words))):
         return None

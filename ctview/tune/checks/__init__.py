@@ -1,1 +1,1 @@
-"""Finds the ways in which a remedy could change a program without an error."""
+"""Checks that a remedy does not silently change the program that the build produces."""

@@ -1,7 +1,7 @@
-"""Tells which members of a static library must keep an object of their own.
+"""Decides which members of a static library must stay out of unity groups.
 
-A linker takes a member whole, and only when it needs one of its symbols. So a unity group brings
-code into programs that did not have it, also into programs outside the build.
+A linker takes an archive member whole, and only when it needs one of its symbols. So a unity group
+brings code into programs that did not link it before, including programs outside the build.
 """
 
 from __future__ import annotations
@@ -24,19 +24,22 @@ _REPLACEABLE = re.compile(
 
 
 class ArchiveRules:
-    """Knows the symbols of a finished build's objects."""
+    """Decides from a build's symbols whether a static library member may join a unity group."""
 
     def __init__(self, sources: Iterable[Source]) -> None:
-        self._rivals: dict[str, set[str]] = {}  # by symbol: who defines it or can do without it
+        # By symbol: the sources that define it or refer to it weakly.
+        self._rivals: dict[str, set[str]] = {}
         for source in sources:
             path = source.compile.output_path
+            if not (path and os.path.isfile(path)):
+                continue
             with suppress(CtviewError):
-                for found in symbols_in(path).values() if path and os.path.isfile(path) else ():
-                    for name in found.strong | found.overridable | found.optional:
+                for symbols in symbols_in(path).values():
+                    for name in symbols.strong | symbols.overridable | symbols.optional:
                         self._rivals.setdefault(name, set()).add(source.name)
 
     def obstacle(self, source: Source, unit: Unit) -> str | None:
-        """Returns why the source of a static library may not be grouped."""
+        """Returns why a source of a static library may not join a unity group, or None."""
         if unit.side_effect:
             return f"it is in a static library, and its static initializer uses {unit.side_effect}"
         if unit.sections:
@@ -48,7 +51,6 @@ class ArchiveRules:
             rivals = self._rivals.get(name, set()) - {source.name}
             if rivals or _REPLACEABLE.fullmatch(name):
                 other = f"that of {min(rivals)}" if rivals else "another definition"
-                return (
-                    f"it is in a static library, and its `{demangle(name)}` could replace {other}"
-                )
+                shown = demangle(name)
+                return f"it is in a static library, and its `{shown}` could replace {other}"
         return None

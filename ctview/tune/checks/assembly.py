@@ -1,7 +1,8 @@
-"""Reads a compiler's unoptimized assembly, and compares units by what they define.
+"""Parses unoptimized assembly, and compares translation units by what they define.
 
-Each global definition gets a digest of its own text and of the private definitions that it reaches.
-Private names and label numbers are left out, because they depend on the rest of the unit.
+Each global definition gets a digest of its own code and of the local symbols that it reaches. The
+names of local symbols and the numbers of labels are left out, because they depend on the rest of
+the translation unit.
 """
 
 from __future__ import annotations
@@ -48,25 +49,29 @@ _STANDARD_STATE = re.compile(
 
 
 class Definition(NamedTuple):
-    """What a global name stands for."""
+    """The code or data of one global symbol in an assembly file, reduced to a digest."""
 
     digest: bytes
-    variables: tuple[str, ...]  # the private variables that it reaches, in a fixed order
+    variables: tuple[str, ...]  # the static variables that it reaches, in a fixed order
     catches: bool  # whether it has a `catch` block
 
 
 @dataclass
 class Unit:
-    """All that must stay the same when a source is compiled with others."""
+    """The definitions, static initializers and custom sections of one translation unit.
+
+    All of these must stay the same when the source is compiled in a unity file or with a
+    precompiled header.
+    """
 
     definitions: dict[str, Definition] = field(default_factory=dict)
     weak: set[str] = field(default_factory=set)  # inline functions and templates too
     overridable: set[str] = field(default_factory=set)  # those that are declared weak
     aliased: set[str] = field(default_factory=set)  # inline ones that have a second name
     initializers: Counter[str] = field(default_factory=Counter)  # the names and numbers they use
-    initialized: int = 0  # the private variables among those names
-    is_in_text_order: bool = True  # no constructor function or guarded variable runs out of turn
-    sections: dict[str, list[bytes]] = field(default_factory=dict)  # the user's own, in order
+    initialized: int = 0  # how many static variables are among those names
+    is_in_text_order: bool = True  # whether initializers run in source order
+    sections: dict[str, list[bytes]] = field(default_factory=dict)  # custom sections' contents
     private: set[str] = field(default_factory=set)  # the identifiers with internal linkage
     side_effect: str | None = None  # something outside the unit that an initializer reaches
 
@@ -77,12 +82,16 @@ class Difference(NamedTuple):
 
 
 def read_unit(text: str) -> Unit:
-    """Returns the unit of an assembly file that has a section for each function and variable."""
+    """Parses assembly compiled with `-ffunction-sections` and `-fdata-sections`."""
     return _Assembly(text).unit()
 
 
 def differences(members: Sequence[Unit], whole: Unit) -> Iterator[Difference]:
-    """Yields how the unit that replaces the members differs from them."""
+    """Yields each way in which a combined translation unit differs from its separate sources.
+
+    `members` are the sources compiled alone. `whole` is their unity file, or the one source with a
+    precompiled header.
+    """
     owners: dict[str, tuple[int, str]] = {}
     lost = []  # these come last, as they mostly follow from a change in a caller
     for number, member in enumerate(members):
@@ -91,17 +100,17 @@ def differences(members: Sequence[Unit], whole: Unit) -> Iterator[Difference]:
             if after is None and name in member.aliased:
                 continue  # GCC may emit a constructor under only the name that is used
             if after is None:
-                lost.append(Difference(number, f"{_shown(name)} would no longer be defined"))
+                lost.append(Difference(number, f"{_quoted(name)} would no longer be defined"))
             elif after.digest != before.digest:
-                yield Difference(number, f"the code of {_shown(name)} would change")
+                yield Difference(number, f"the code of {_quoted(name)} would change")
             elif name not in member.weak:
                 for old, new in zip(before.variables, after.variables, strict=True):
                     if owners.setdefault(new, (number, old)) != (number, old):
-                        yield Difference(number, f"the variable {_shown(old)} would be shared")
+                        yield Difference(number, f"files would share the static {_quoted(old)}")
     last = len(members) - 1
     for name in whole.definitions.keys() - whole.weak:
         if not any(name in member.definitions for member in members):
-            yield Difference(last, f"{_shown(name)} would be newly defined")
+            yield Difference(last, f"{_quoted(name)} would be newly defined")
     for section in {name for unit in (*members, whole) for name in unit.sections}:
         expected = [digest for member in members for digest in member.sections.get(section, ())]
         users = [number for number, unit in enumerate(members) if section in unit.sections]
@@ -113,12 +122,15 @@ def differences(members: Sequence[Unit], whole: Unit) -> Iterator[Difference]:
 
 
 def catch_differences(members: Sequence[Unit], whole: Unit) -> Iterator[Difference]:
-    """Compares only the definitions with a `catch` block, outside the standard library."""
+    """Yields the functions with a `catch` block whose code differs between `members` and `whole`.
+
+    Functions of the standard library are ignored.
+    """
     for number, member in enumerate(members):
         for name, before in member.definitions.items():
             after = whole.definitions.get(name, before)
             if before.catches and not _STANDARD.match(name) and after.digest != before.digest:
-                yield Difference(number, f"the code of {_shown(name)} would change")
+                yield Difference(number, f"the code of {_quoted(name)} would change")
 
 
 def _initializer_differences(members: Sequence[Unit], whole: Unit) -> Iterator[Difference]:
@@ -126,28 +138,28 @@ def _initializer_differences(members: Sequence[Unit], whole: Unit) -> Iterator[D
     if len(having) > 1 and any(member.side_effect for member in members):
         for number in having:
             if not members[number].is_in_text_order:
-                yield Difference(number, "its initializers could run in another order")
+                yield Difference(number, "its static initializers could run in another order")
     expected = sum((member.initializers for member in members), Counter[str]())
     # A guarded variable, such as a template's, is initialized by every unit that uses it.
     has_guards = any(name.startswith("_ZGV") for name in expected)
-    found = whole.initializers
-    is_same = found.keys() == expected.keys() if has_guards else found == expected
+    actual = whole.initializers
+    is_same = actual.keys() == expected.keys() if has_guards else actual == expected
     if len(members) == 1 and whole.side_effect:  # a precompiled header's come first
-        is_same = is_same and list(found) == list(members[0].initializers)
+        is_same = is_same and list(actual) == list(members[0].initializers)
     if is_same and whole.initialized == sum(member.initialized for member in members):
         return
-    lost = expected.keys() - found.keys() if has_guards else (expected - found).keys()
+    lost = expected.keys() - actual.keys() if has_guards else (expected - actual).keys()
     users = [number for number, unit in enumerate(members) if lost & unit.initializers.keys()]
     users = users or [number for number, unit in enumerate(members) if unit.initializers]
     yield Difference(max(users, default=len(members) - 1), "a static initializer would change")
 
 
-def _shown(name: str) -> str:
+def _quoted(name: str) -> str:
     return f"`{demangle(name)[:120]}`"
 
 
 class _Assembly:
-    """Splits the text into pieces, each of which starts at a label."""
+    """Parses an assembly file into pieces, each of which is the code or data after one label."""
 
     def __init__(self, text: str) -> None:
         self._lines: dict[str, list[str]] = {}
@@ -257,12 +269,12 @@ class _Assembly:
         return not self._attributes.get(name, set()).isdisjoint(_ATTRIBUTES[:3])
 
     def _shape(self, name: str) -> tuple[bytes, list[str]]:
-        """Returns a digest of the piece without private names, and those names in order."""
+        """Returns a digest of a symbol's code with local names masked, and those names in order."""
         if name not in self._shapes:
             private: list[str] = []
 
-            def anonymous(found: re.Match[str]) -> str:
-                word = found[0]
+            def anonymous(match: re.Match[str]) -> str:
+                word = match[0]
                 if word in self._lines and not self._is_global(word):
                     private.append(word)
                     return "@"
@@ -283,21 +295,21 @@ class _Assembly:
         for name in waiting:
             digest, private = self._shape(name)
             whole.update(digest)
-            for other in private:
-                other_digest, its_private = self._shape(other)
-                if not its_private and other not in self._variables:
-                    whole.update(other_digest)  # equal constants may or may not be merged
+            for callee in private:
+                callee_digest, callee_private = self._shape(callee)
+                if not callee_private and callee not in self._variables:
+                    whole.update(callee_digest)  # equal constants may or may not be merged
                     continue
-                if other not in numbers:
-                    numbers[other] = len(numbers)
-                    waiting.append(other)
-                whole.update(b"%d," % numbers[other])
+                if callee not in numbers:
+                    numbers[callee] = len(numbers)
+                    waiting.append(callee)
+                whole.update(b"%d," % numbers[callee])
         variables = tuple(name for name in waiting[1:] if name in self._variables)
         catches = any("__cxa_begin_catch" in line for n in waiting for line in self._lines[n])
         return Definition(whole.digest(), variables, catches)
 
     def _references(self, name: str) -> Iterator[str]:
-        """Yields the symbols and numbers in a piece, but not the size of its stack frame."""
+        """Yields the symbols and constants in a symbol's code, except its stack frame size."""
         for line in self._lines[name]:
             if not (line.startswith(_TEXT_DATA) or line.endswith(("%rsp", ":"))):
                 operands = "".join(line.split(None, 1)[1:])
@@ -305,7 +317,7 @@ class _Assembly:
                 yield from _IMMEDIATE.findall(operands)
 
     def _used_by(self, names: Sequence[str]) -> Iterator[str]:
-        """Yields what these initializers use, looking through those that the compiler made."""
+        """Yields the symbols that static initializers use, looking through generated wrappers."""
         for name in names:
             if _GENERATED_INITIALIZER.match(name) and name in self._lines:
                 yield from self._used_by(list(self._references(name)))
@@ -313,22 +325,25 @@ class _Assembly:
                 yield name
 
     def _side_effect(self, used: Sequence[str]) -> str | None:
-        """Follows the initializers' calls to the first thing that other units can see."""
+        """Returns the first symbol through which static initializers could affect other files.
+
+        Calls to local and inline functions are followed. Returns None if there is no such symbol.
+        """
         waiting = list(dict.fromkeys(used))
         seen = set(waiting)
         for name in waiting:
             is_weak = ".weak" in self._attributes.get(name, ())
             if _STANDARD_STATE.search(name):
-                return _shown(name)
+                return _quoted(name)
             if _IMMEDIATE.match(name) or _HARMLESS_CALL.match(name):
                 continue
             if name in self._variables:
                 if is_weak and not _STANDARD.match(name):
-                    return _shown(name)
+                    return _quoted(name)
             elif name in self._lines and (is_weak or not self._is_global(name)):
                 new = [word for word in self._references(name) if word not in seen]
                 seen.update(new)
                 waiting += new
             elif not _STANDARD.match(name):
-                return _shown(name)
+                return _quoted(name)
         return None

@@ -1,4 +1,4 @@
-"""Asks the linker which objects went into a program, and compares two links of it."""
+"""Asks the linker which object files go into a program, and compares two links of the program."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _TRACE = "-Wl,--trace,--trace"  # GNU ld names archive members only when asked t
 
 
 class Input(NamedTuple):
-    """An object in a link: a file, or a member of an archive."""
+    """An input of a link: an object file, or a member of a static library."""
 
     path: str
     member: str = ""
@@ -38,7 +38,10 @@ class LinkDifference(NamedTuple):
 
 
 def inputs_of(runner: Runner, link: Command, *more: str) -> tuple[list[Input], float]:
-    """Links again in scratch. Returns the objects in their order, and the CPU time."""
+    """Reruns a link with `--trace`, and returns its input objects in order and its CPU seconds.
+
+    The toolchain's own objects are left out. Raises CtviewError if the link fails.
+    """
     outcome = run_link(runner, link, _TRACE, *more)
     outcome.discard()
     if not outcome.ok:
@@ -46,13 +49,13 @@ def inputs_of(runner: Runner, link: Command, *more: str) -> tuple[list[Input], f
     inputs = []
     for line in outcome.diagnostics.splitlines():
         line = line.removeprefix("trace: ")
-        found = _MEMBER.fullmatch(line)
-        if not (found or line.endswith(".o")):
+        match = _MEMBER.fullmatch(line)
+        if not (match or line.endswith(".o")):
             continue
-        path = (found["a"] or found["archive"]) if found else line
+        path = (match["a"] or match["archive"]) if match else line
         path = os.path.normpath(os.path.join(link.folder, path))
         if os.path.isfile(path) and not is_toolchain(os.path.realpath(path)):
-            inputs.append(Input(path, (found["m"] or found["member"]) if found else ""))
+            inputs.append(Input(path, (match["m"] or match["member"]) if match else ""))
     return list(dict.fromkeys(inputs)), outcome.cpu
 
 
@@ -62,31 +65,31 @@ def link_differences(
     symbols: Mapping[Input, Symbols],
     unit_of: Callable[[Input], Unit | None],
 ) -> Iterator[LinkDifference]:
-    """Yields what could make the two links different programs.
+    """Yields each difference between two links' inputs that could change the program.
 
-    In `tuned`, each unity object has been replaced by its members' plain objects. `unit_of`
-    returns None for an object that the build did not compile.
+    In `tuned`, each unity object must have been replaced by the untuned objects of its members.
+    `unit_of` returns None for an object that the build did not compile.
     """
     place = {taken: number for number, taken in enumerate(tuned)}
     for taken in plain:
         if taken not in place:
-            yield LinkDifference([taken], f"it would no longer take {taken}")
+            yield LinkDifference([taken], f"{taken} would no longer be linked")
             return
     known: set[str] = set()
-    for found in map(symbols.__getitem__, plain):
-        known |= found.strong | found.weak | found.needed | found.optional
+    for names in map(symbols.__getitem__, plain):
+        known |= names.strong | names.weak | names.needed | names.optional
     was_taken = set(plain)
     for extra in (taken for taken in tuned if taken not in was_taken):
         unit = unit_of(extra)
         if rivals := (symbols[extra].strong | symbols[extra].overridable) & known:
-            yield LinkDifference([extra], f"it would take `{demangle(min(rivals))}` from {extra}")
+            yield LinkDifference([extra], f"`{demangle(min(rivals))}` would come from {extra}")
         elif unit is None or unit.side_effect or unit.sections:
-            yield LinkDifference([extra], f"it would take {extra}, whose initializers would run")
+            yield LinkDifference([extra], f"{extra} would be linked, and its initializers run")
     swapped = [pair for pair in combinations(plain, 2) if place[pair[0]] > place[pair[1]]]
     for first, second in swapped:
         if both := symbols[first].overridable & symbols[second].overridable:
             name = demangle(min(both))
-            yield LinkDifference([first, second], f"the weak `{name}` of {second} would win")
+            yield LinkDifference([first, second], f"the weak `{name}` would come from {second}")
         elif _order_matters(first, second, unit_of):
             text = f"the initializers of {second} would run before those of {first}"
             yield LinkDifference([first, second], text)

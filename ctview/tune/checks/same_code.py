@@ -1,4 +1,4 @@
-"""Has the compiler show that a unity group or a precompiled header leaves the code as it is."""
+"""Verifies that a unity group or precompiled header does not change the generated code."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ctview.toolchain.command import Argument
 from ctview.toolchain.compile import CLANG, Compile
 from ctview.toolchain.languages import suffix_of
 from ctview.tune.checks.assembly import Unit, catch_differences, differences, read_unit
-from ctview.tune.checks.company import steady
+from ctview.tune.checks.preprocessed_diff import with_fixed_date_macros
 from ctview.tune.generated_text import header_text, pch_options
 from ctview.tune.plan import Group, PrecompiledHeader, Step
 from ctview.tune.project import Source
@@ -34,7 +34,8 @@ _NOT_COMPARED = re.compile(
 )
 # Clang infers `noexcept` in the order in which it emits functions, which changes their callers.
 _WITHOUT_EXCEPTIONS = "-fignore-exceptions"
-# Even at -O0 it would instrument, and inline in an order that depends on the rest of the unit.
+# Without these, Clang instruments even at -O0, and inlines in an order that depends on the rest of
+# the translation unit.
 _WITHOUT_PASSES = ("-Xclang", "-disable-llvm-passes")
 _CATCH = re.compile(rb"\bcatch\s*\(")
 _IN_UNITY_FILE = re.compile(r"/unity\.c(?:pp)?:(\d+)")
@@ -42,7 +43,7 @@ _ERROR = re.compile(r"\b[Ee]rror\b[:,]")
 
 
 class NotCompiled(CtviewError):
-    """The compiler refused a unit."""
+    """The compiler reported an error for a translation unit that was being verified."""
 
     def __init__(self, problem: str, diagnostics: str) -> None:
         super().__init__(problem)
@@ -50,7 +51,10 @@ class NotCompiled(CtviewError):
 
 
 class CodeVerifier:
-    """Compares unoptimized code. Its compiles are not paid from the budget of the trials."""
+    """Compares the unoptimized assembly of sources with and without a remedy.
+
+    Its compiles are not charged to the budget of the trials.
+    """
 
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
@@ -60,7 +64,10 @@ class CodeVerifier:
         self._locks: dict[object, threading.Lock] = {}
 
     def plain(self, source: Source, with_exceptions: bool = False) -> Unit:
-        """Returns the source's unit as the build compiles it. Raises NotCompiled."""
+        """Returns the parsed, unoptimized assembly of a source compiled with no remedy.
+
+        The result is cached. Raises NotCompiled if the compile fails.
+        """
         key = source, with_exceptions
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._plain:
@@ -68,7 +75,7 @@ class CodeVerifier:
             return self._plain[key]
 
     def changed(self, step: Step) -> dict[Source, str]:
-        """Returns the sources that must leave the step, each with the reason."""
+        """Returns the sources whose code a unity group or precompiled header changes, and how."""
         group, broken = step.sources, {}
         step = Step(group, step.pch)
         if self.is_same(step):
@@ -77,26 +84,24 @@ class CodeVerifier:
             try:
                 self.plain(source)
             except NotCompiled as problem:
-                broken[source] = (
-                    f"it cannot be verified, as it fails without optimization: {problem}"
-                )
+                broken[source] = f"it cannot be verified, because it fails at -O0: {problem}"
         if broken:
             return broken
         try:
-            found = list(differences([*map(self.plain, group)], self._unit(step, False)))
-            if not found and group[0].compile.family == CLANG and any(map(_has_catch, group)):
+            changes = list(differences([*map(self.plain, group)], self._unit(step, False)))
+            if not changes and group[0].compile.family == CLANG and any(map(_has_catch, group)):
                 members = [self.plain(source, True) for source in group]
-                found = list(catch_differences(members, self._unit(step, True)))
+                changes = list(catch_differences(members, self._unit(step, True)))
         except NotCompiled as problem:
             return self.blamed(group, problem.diagnostics)
-        if not found:
+        if not changes:
             self._same.add((group, step.pch))
-        return {group[member]: text for member, text in reversed(found)}
+        return {group[member]: text for member, text in reversed(changes)}
 
     def with_initializers_of(
         self, pch: PrecompiledHeader, sources: Sequence[Source]
     ) -> list[Source]:
-        """Returns the sources to which the header would add no static initializer."""
+        """Returns the sources to which a precompiled header would add no new static initializer."""
         model = pch.model.compile
         text = header_text(pch.headers, model.family)
         path = self._trials.scratch_file(f"alone{suffix_of(model.source)}", text)
@@ -107,11 +112,14 @@ class CodeVerifier:
         return list(sources)
 
     def is_same(self, step: Step) -> bool:
-        """Says whether `changed` has found no change."""
+        """Returns whether `changed` has already checked this step and found no difference."""
         return (step.sources, step.pch) in self._same
 
     def blamed(self, group: Group, diagnostics: str) -> dict[Source, str]:
-        """Returns the first error of each source that was being read at one."""
+        """Assigns the errors of a unity file's compile to its member sources.
+
+        Returns the first error of each source that has one.
+        """
         root = self._trials.project.root.rstrip("/") + "/"
         errors: dict[Source, str] = {}
         current = group[-1]
@@ -157,9 +165,8 @@ class CodeVerifier:
 
 
 def _unoptimized(compile_: Compile, with_exceptions: bool) -> Compile:
-    plain = steady(compile_.without(_is_not_compared)).plus(
-        *_UNOPTIMIZED, *_same_branches(compile_)
-    )
+    plain = with_fixed_date_macros(compile_.without(_is_not_compared))
+    plain = plain.plus(*_UNOPTIMIZED, *_same_branches(compile_))
     if compile_.family != CLANG:
         return plain
     plain = plain.plus("-Qunused-arguments", "-ferror-limit=200", *_WITHOUT_PASSES)
@@ -167,7 +174,10 @@ def _unoptimized(compile_: Compile, with_exceptions: bool) -> Compile:
 
 
 def _same_branches(compile_: Compile) -> Iterator[str]:
-    """Yields options with which each `#if` still sees the build's optimization and sanitizers."""
+    """Yields options that keep the original command's `#if` branches active at `-O0`.
+
+    They restore the predefined macros of its optimization level and sanitizers.
+    """
     options = [argument.option for argument in compile_.options]
     level = next((option for option in reversed(options) if option.startswith("-O")), "-O0")
     if level != "-O0":
@@ -184,7 +194,11 @@ def _same_branches(compile_: Compile) -> Iterator[str]:
 
 
 def _is_not_compared(argument: Argument) -> bool:
-    """Clang refuses the project's own precompiled header under other flags, so its text is read."""
+    """Returns whether a compiler option must be dropped when compiling for comparison.
+
+    That includes the project's own precompiled header, which Clang rejects under other flags. Clang
+    then reads the header's source instead.
+    """
     value = argument.value or ""
     is_own_header = argument.option == "-Xclang" and value.endswith(("-include-pch", ".pch"))
     return is_own_header or bool(_NOT_COMPARED.fullmatch(argument.option))

@@ -1,11 +1,13 @@
-"""Compares what the compiler sees of a source alone with what it sees of it in company.
+"""Compares a source's preprocessed text alone with its text after other sources or headers.
 
-A macro that leaks from an earlier file, or comes too late for a header that was already read,
-changes that text. So does a guard that two headers share, and a `#pragma pack` around a header.
+The text changes if a macro leaks from an earlier file, or is defined too late for a header that was
+already read. It also changes if two headers share an include guard, or if a `#pragma pack`
+surrounds a header.
 """
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,11 +15,12 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from ctview.experiment.preprocess import marked_path, real_path
+from ctview.source.syntax.c_lexer import LINE_MARKER, without_comments
 
-_MARKER = re.compile(rb'\n# \d+ "((?>[^"\\\n]|\\.)*+)"( [12])?[^\n]*')
+_MARKER = re.compile(rb"\n# %b[^\n]*" % LINE_MARKER)
 _INCLUDE = re.compile(rb"\n#(?:include|import)[^\n]*")
 _MACRO = re.compile(rb"\n#(?:define|undef) (\w+)[^\n]*")  # as -dD prints them
-_COMMENT_OR_WORD = re.compile(rb"/\*.*?\*/|//[^\n]*|([A-Za-z_]\w*)", re.DOTALL)
+_WORD = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _TOOLCHAIN = re.compile(
     r"/usr/(?:include|lib\w*)/|.*/(?:include/c\+\+|lib\w*/(?:gcc|clang)|sysroot/usr)/"
 )
@@ -26,17 +29,17 @@ _PACK = re.compile(rb"\n\s*#\s*pragma\s+pack\s*\(([^)\n]*)\)")
 _RECORD = re.compile(rb"\b(?:struct|class|union)\b")
 _BLANKS = b" \t\r\n"
 
-Readings = dict[str, list[bytes]]  # by file: its own text, each time that it gave any
-_known_texts: dict[bytes, bytes] = {}  # most are read by many units, and are held once
+Readings = dict[str, list[bytes]]  # by file: its own text, for each inclusion that gave any
+_known_texts: dict[bytes, bytes] = {}  # most texts occur in many units, and are stored once
 
 
 @dataclass
 class UnitText:
-    """The preprocessed text of one source, by the file that it came from."""
+    """The preprocessed text of one translation unit, split by the file that each part came from."""
 
     source: str
     readings: Readings = field(default_factory=dict)
-    macros: dict[str, set[bytes]] = field(default_factory=dict)  # by file; only with -dD
+    macros: dict[str, set[str]] = field(default_factory=dict)  # by file; only with -dD
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -48,31 +51,38 @@ class UnitText:
 
     @property
     def own_size(self) -> int:
-        """The size of the source's own text, after its macros are expanded."""
+        """The size in bytes of the source file's own preprocessed text, without its headers."""
         return self.sizes.get(self.source, 0)
 
     def own_texts(self) -> Iterator[tuple[str, bytes]]:
-        """Yields the text of each file that is not the toolchain's or the system's."""
+        """Yields the path and preprocessed text of each file that is not a system header."""
         for file, texts in self.readings.items():
             yield from ((file, text) for text in texts if not is_toolchain(file))
 
 
 @lru_cache(maxsize=1 << 16)
 def is_toolchain(file: str) -> bool:
-    """Says whether the file is one of the system's, whose text depends on the order of reading."""
+    """Returns whether a file is a header or library of the compiler or the operating system.
+
+    The preprocessed text of such headers depends on the order in which they are included.
+    """
     return bool(_TOOLCHAIN.match(file))
 
 
-def split(text: bytes, folder: str, sources: Sequence[str]) -> list[UnitText]:
-    """Returns what came before the first source, and then the part of each source."""
-    parts = [UnitText(""), *(UnitText(real_path(each)) for each in sources)]
+def split_by_source(text: bytes, folder: str, sources: Sequence[str]) -> list[UnitText]:
+    """Splits the preprocessor's output for a unity file into one part for each source.
+
+    The first item of the result is the text that came before the first source.
+    """
+    parts = [UnitText(""), *(UnitText(real_path(source)) for source in sources)]
     numbers = {part.source: number for number, part in enumerate(parts)}
     pieces = _MARKER.split(b"\n" + _INCLUDE.sub(b"\n", text))
     if len(pieces) == 1:  # as from a command that makes a precompiled header, even with -E
         return parts
-    stack: list[tuple[str, list[bytes]]] = [(real_path(marked_path(folder, pieces[1]) or ""), [])]
+    stack: list[tuple[str, list[bytes]]] = [(real_path(marked_path(folder, pieces[2]) or ""), [])]
     current, is_built_in = 0, False
-    packing, entered_with = [b""], [b""]  # the pragma's stack, and its top as each file began
+    # the `#pragma pack` stack, and its top at the start of each open file
+    packing, entered_with = [b""], [b""]
     has_packing = b"pragma pack" in text
 
     def close() -> None:
@@ -80,13 +90,13 @@ def split(text: bytes, folder: str, sources: Sequence[str]) -> list[UnitText]:
         part = parts[numbers.get(file, current) if not stack else current]
         pieces = _MACRO.split(b"".join(own))
         if len(pieces) > 1 and file:
-            part.macros.setdefault(file, set()).update(pieces[1::2])
+            part.macros.setdefault(file, set()).update(map(os.fsdecode, pieces[1::2]))
         if lines := b"\n".join(filter(None, map(bytes.strip, b"".join(pieces[::2]).split(b"\n")))):
             if packed and not is_toolchain(file) and _RECORD.search(lines):
                 lines = b"#packed %s\n%s" % (packed, lines)
             part.readings.setdefault(file, []).append(_known_texts.setdefault(lines, lines))
 
-    for name, flag, own in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+    for name, flag, own in zip(pieces[2::4], pieces[3::4], pieces[4::4], strict=True):
         path = marked_path(folder, name)
         if flag == b" 1":
             if len(stack) == 1 and not is_built_in and path:  # and so not by -include
@@ -98,14 +108,17 @@ def split(text: bytes, folder: str, sources: Sequence[str]) -> list[UnitText]:
         is_built_in = path is None
         stack[-1][1].append(own if path else b"")  # the rest is the compiler's own macros
         if has_packing:
-            packing = packing_after(own, packing)
+            packing = _packing_after(own, packing)
     while stack:
         close()
     return parts
 
 
-def packing_after(text: bytes, before: Sequence[bytes] = (b"",)) -> list[bytes]:
-    """Returns the stack of `#pragma pack` after the text. No digits stand for the default."""
+def _packing_after(text: bytes, before: Sequence[bytes]) -> list[bytes]:
+    """Returns the `#pragma pack` stack after preprocessed text, given the stack before it.
+
+    An empty entry stands for the default alignment.
+    """
     stack = list(before)
     for given in _PACK.findall(text):
         size = b"".join(re.findall(rb"\b\d+", given))
@@ -118,13 +131,13 @@ def packing_after(text: bytes, before: Sequence[bytes] = (b"",)) -> list[bytes]:
     return stack
 
 
-def alone(text: bytes, folder: str, source: str) -> UnitText:
-    """Returns the text of a source that was preprocessed by itself."""
-    return joined(split(text, folder, [source]))
+def read_unit_text(text: bytes, folder: str, source: str) -> UnitText:
+    """Parses the preprocessor's output for a single source file."""
+    return join_parts(split_by_source(text, folder, [source]))
 
 
-def joined(parts: Sequence[UnitText]) -> UnitText:
-    """Returns the parts as one, under the last one's source."""
+def join_parts(parts: Sequence[UnitText]) -> UnitText:
+    """Merges parts of a preprocessed translation unit into one, named after the last part."""
     whole = UnitText(parts[-1].source)
     for part in parts:
         for file, texts in part.readings.items():
@@ -134,8 +147,12 @@ def joined(parts: Sequence[UnitText]) -> UnitText:
     return whole
 
 
-def difference(by_itself: UnitText, before: UnitText, own: UnitText) -> str | None:
-    """Returns a file whose text differs, if the source's `own` part comes after `before`."""
+def changed_file(by_itself: UnitText, before: UnitText, own: UnitText) -> str | None:
+    """Returns a file that preprocesses differently for a source in a unity file, or None.
+
+    `by_itself` is the source's text when it is compiled alone. In the unity file, `before` is the
+    text that precedes the source, and `own` is the source's text.
+    """
     for file in own.readings.keys() - by_itself.readings.keys():
         if not is_toolchain(file):
             return file
@@ -148,32 +165,36 @@ def difference(by_itself: UnitText, before: UnitText, own: UnitText) -> str | No
             suspects.append(file)
         elif not _is_same(expected, earlier, mine):
             return file
-    if not suspects or not _has_macro_of_the_toolchain(company := joined([before, own])):
+    if not suspects or not _sets_system_macro(combined := join_parts([before, own])):
         return None
-    return _changed_in_toolchain(suspects, by_itself, company)
+    return _changed_in_toolchain(suspects, by_itself, combined)
 
 
-def _has_macro_of_the_toolchain(unit: UnitText) -> bool:
-    """Says whether the user's files set a macro that a system header names.
+def _sets_system_macro(unit: UnitText) -> bool:
+    """Returns whether the project defines or undefines a macro that a system header mentions.
 
-    Without one, those headers differ only by the order of reading, which they are made to bear.
+    If it does not, system headers can differ only because of their include order, which they are
+    written to tolerate.
     """
-    own = set[bytes]().union(*(names for f, names in unit.macros.items() if not is_toolchain(f)))
-    return any(
-        not own.isdisjoint(words_in(f)) for f in {*unit.macros, *unit.readings} if is_toolchain(f)
-    )
+    own = {name for file, names in unit.macros.items() if not is_toolchain(file) for name in names}
+    system_headers = filter(is_toolchain, {*unit.macros, *unit.readings})
+    return any(not own.isdisjoint(words_in(file)) for file in system_headers)
 
 
 @lru_cache(maxsize=1 << 12)
-def words_in(file: str) -> frozenset[bytes]:
-    """Returns the identifiers in a file's code."""
+def words_in(file: str) -> frozenset[str]:
+    """Returns the identifiers in a C or C++ file outside comments, or none if it is unreadable."""
     with suppress(OSError), open(file, "rb") as stream:
-        return frozenset(_COMMENT_OR_WORD.findall(stream.read()))
+        return frozenset(_WORD.findall(without_comments(os.fsdecode(stream.read()))))
     return frozenset()
 
 
 def _is_same(expected: list[bytes], earlier: list[bytes], mine: list[bytes]) -> bool:
-    """A file without a guard may have been read before, on behalf of a header that has one."""
+    """Returns whether a file's inclusions give a source the same tokens in a unity file as alone.
+
+    An `expected` inclusion may be missing from `mine` if an `earlier` source had it. That happens
+    when an unguarded file is included by a guarded header.
+    """
     waiting, seen = list(map(_tokens, mine)), set(map(_tokens, earlier))
     for text in map(_tokens, expected):
         if waiting and waiting[0] == text:
@@ -183,24 +204,32 @@ def _is_same(expected: list[bytes], earlier: list[bytes], mine: list[bytes]) -> 
     return not waiting
 
 
-def _changed_in_toolchain(files: list[str], by_itself: UnitText, company: UnitText) -> str | None:
-    """The C library declares a type in whichever header comes first, so a line may have moved."""
+def _changed_in_toolchain(files: list[str], by_itself: UnitText, combined: UnitText) -> str | None:
+    """Returns the first of the system headers whose preprocessed text really changed, or None.
+
+    A line that only moved to another header does not count, because the C library declares a type
+    in whichever header is included first.
+    """
     for file in files:
-        expected, found = by_itself.readings[file], company.readings.get(file, [])
-        if set(expected) <= set(found):
+        expected, actual = by_itself.readings[file], combined.readings.get(file, [])
+        if set(expected) <= set(actual):
             continue
-        lost, gained = (_lines(a) - _lines(b) for a, b in ((expected, found), (found, expected)))
-        lost, gained = _not_elsewhere(lost, company, file), _not_elsewhere(gained, by_itself, file)
-        # Each reading of a file such as stddef.h gives what its includer asked for.
-        if lost or (gained and len(found) == len(expected) == 1):
+        lost, gained = (_lines(a) - _lines(b) for a, b in ((expected, actual), (actual, expected)))
+        lost, gained = _not_elsewhere(lost, combined, file), _not_elsewhere(gained, by_itself, file)
+        # A file such as stddef.h gives different text to each includer, so only one inclusion can
+        # gain.
+        if lost or (gained and len(actual) == len(expected) == 1):
             return file
     return None
 
 
 def _tokens(text: bytes) -> bytes:
-    """Line markers break lines in other places, so blanks outside strings do not count."""
+    """Returns preprocessed text without the whitespace outside string literals.
+
+    Line markers break lines in different places, so whitespace cannot be compared.
+    """
     parts = text.split(b'"')
-    parts[::2] = (each.translate(None, _BLANKS) for each in parts[::2])
+    parts[::2] = (part.translate(None, _BLANKS) for part in parts[::2])
     return b'"'.join(parts)
 
 
@@ -209,13 +238,18 @@ def _lines(texts: Sequence[bytes]) -> set[bytes]:
 
 
 def _not_elsewhere(lines: set[bytes], unit: UnitText, file: str) -> set[bytes]:
-    """Returns the lines that no other header of the C library has, however it spells a type."""
+    """Returns the lines that occur in no C library header of the translation unit except `file`.
+
+    Two typedefs of the same name count as the same line.
+    """
 
     def key(line: bytes) -> bytes:
-        return found[1] if (found := _TYPEDEF.fullmatch(line)) else line
+        return match[1] if (match := _TYPEDEF.fullmatch(line)) else line
 
-    others = (
-        f for f in unit.readings if lines and f != file and is_toolchain(f) and "/c++/" not in f
-    )
-    known = set(map(key, _lines([text for each in others for text in unit.readings[each]])))
+    if not lines:
+        return lines
+    known: set[bytes] = set()
+    for other, texts in unit.readings.items():
+        if other != file and is_toolchain(other) and "/c++/" not in other:
+            known.update(map(key, _lines(texts)))
     return {line for line in lines if key(line) not in known}

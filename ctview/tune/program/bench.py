@@ -1,4 +1,4 @@
-"""Runs the user's command under a setting, times it, and checks its result."""
+"""Runs the user's command with given variables and flags, times it, and checks its output."""
 
 from __future__ import annotations
 
@@ -35,15 +35,15 @@ from ctview.tune.program.setting import PLAIN, Setting, TrialFailed
 
 _SHORTEST_RUN = 0.03  # seconds
 _LEAST_PROFILED = 1.0  # CPU seconds; a shorter command is repeated, so that it has enough samples
-_SLOWEST, _SLOWEST_TRAINING = 3, 30  # times the plain run, after which a run is ended
+_SLOWEST, _SLOWEST_TRAINING = 3, 30  # times the baseline's time, after which a run is killed
 _GRACE, _TIME_AROUND_A_RUN = 2.0, 0.06  # seconds
-_LOOK_PERIOD = 0.005  # seconds between the first looks at what the command has loaded
+_POLL_PERIOD = 0.005  # seconds between the first polls of the files that the command has loaded
 _LEAST_BUDGET, _MOST_BUDGET, _PLAIN_RUNS_IN_BUDGET = 600, 3600, 60
 _STREAMS = ("standard output", "standard error")
 
 
 class Request(NamedTuple):
-    """What the user asked for. The three commands are shell lines."""
+    """The options of `tune --run`. `command`, `build` and `test` are shell command lines."""
 
     command: str
     build: str | None
@@ -52,8 +52,8 @@ class Request(NamedTuple):
     budget: float | None  # elapsed seconds
 
 
-class Run(NamedTuple):
-    """One run of the command."""
+class ProgramRun(NamedTuple):
+    """The exit status, times, peak memory and page faults of one run of the user's command."""
 
     status: int
     elapsed: float
@@ -63,13 +63,13 @@ class Run(NamedTuple):
 
 
 class Bench:
-    """All runs of one search, and the time that is left for more."""
+    """Runs and times the user's command for `tune --run`, and tracks the remaining budget."""
 
     def __init__(self, request: Request, scratch: Path, show: Callable[[str], None]) -> None:
         self.request, self.scratch, self.show = request, scratch, show
         self._began, self.environment = time.monotonic(), inherited_environment()
         self.builds = Builds(request.build, scratch, self.environment) if request.build else None
-        self.plain_runs: list[Run] = []
+        self.plain_runs: list[ProgramRun] = []
         self.loaded: set[str] = set()  # the files that the plain run mapped
         self.overridden: set[str] = set()  # the variables that the command sets for its program
         self.clears_environment = False
@@ -83,7 +83,7 @@ class Bench:
 
     @property
     def plain_time(self) -> float:
-        """The median of the last three plain runs."""
+        """The median elapsed seconds of the last three baseline runs."""
         return median_low([run.elapsed for run in self.plain_runs[-3:]] or [0.0])
 
     @property
@@ -92,7 +92,7 @@ class Bench:
 
     @property
     def time_of_a_run(self) -> float:
-        """The seconds to plan for a run, with its check."""
+        """The seconds to allow for one run of the command, including the check of its output."""
         return self.plain_time + self._time_of_check + _TIME_AROUND_A_RUN
 
     @property
@@ -110,11 +110,15 @@ class Bench:
         return self.request.budget or usual
 
     def left(self) -> float:
-        """Returns the seconds for trials. A plain build and a plain run are kept for the end."""
+        """Returns the seconds left for trials, after reserving a final baseline build and run."""
         return self.budget - self.spent - self.build_time - self.plain_time
 
     def start(self) -> None:
-        """Builds and runs the plain program, and refuses one that cannot be timed or checked."""
+        """Builds and runs the baseline program.
+
+        Raises CtviewError if it fails, is too short to time, or has a result that cannot be
+        checked.
+        """
         if self.builds:
             self.show("building")
             self.builds.build_plain(self.request.budget)
@@ -122,13 +126,13 @@ class Bench:
         first = self._execute(PLAIN, limit, self._watch_first_run)
         if first is None:
             raise CtviewError("one run of the command takes longer than --budget allows")
-        said = end_of(self._outputs[1]) or "it printed no error"
+        errors = end_of(self._outputs[1]) or "it printed no error"
         if first.status and (first.elapsed < 1 or not 0 < first.status < 126):
-            raise CtviewError(f"the command failed with status {first.status}: {said}")
+            raise CtviewError(f"the command failed with status {first.status}: {errors}")
         if first.elapsed < _SHORTEST_RUN:
             raise CtviewError(
                 f"the command takes under {_SHORTEST_RUN} s, which is too short to time. Give it "
-                "more work; it reads standard input only if the line itself has `< FILE`"
+                "more work. If it reads standard input, put `< FILE` in the command"
             )
         for output, kept in zip(self._outputs, self._plain_outputs, strict=True):
             shutil.copyfile(output, kept)
@@ -144,14 +148,14 @@ class Bench:
         self._files_of_plain_run = set(os.listdir())
 
     def finish(self) -> None:
-        """Runs the plain command after the last build, so that the files it writes are its own."""
+        """Runs the baseline command once more, so that no file it writes is left from a trial."""
         if self.builds or self.last_run != PLAIN:
             self._execute(PLAIN, None)
 
     def files_from_trials(self) -> list[str]:
-        """Returns the names that are new in the current folder since the first plain runs."""
-        known = self._files_of_plain_run
-        return [] if known is None else sorted(set(os.listdir()) - known)
+        """Returns the names of the files that appeared in the current folder during the trials."""
+        before = self._files_of_plain_run
+        return [] if before is None else sorted(set(os.listdir()) - before)
 
     @property
     def advice_on_budget(self) -> str:
@@ -159,7 +163,7 @@ class Bench:
         return f"Use --budget {max(enough, 2 * self.budget):.0f}"
 
     def prepare(self, setting: Setting) -> None:
-        """Makes the setting's build, if it needs one."""
+        """Builds the program with a setting's compiler flags, unless that build already exists."""
 
         def train() -> None:
             limit = min(_SLOWEST_TRAINING * self._slowest_plain_time + _GRACE, self.left())
@@ -170,8 +174,12 @@ class Bench:
             self.show(f"building with {setting.build}")
             self.builds.make(setting, train, self.left)
 
-    def run(self, setting: Setting) -> Run:
-        """Runs and checks the command. A result that differs is noted in `other_results`."""
+    def run(self, setting: Setting) -> ProgramRun:
+        """Runs and times the command with a setting, and checks its exit status and output.
+
+        A different output is recorded in `other_results`. Raises TrialFailed if the exit status
+        differs or the run is far too slow.
+        """
         if self.builds:
             self.builds.put_in_place(setting)
         limit = _SLOWEST * self._slowest_plain_time + _GRACE
@@ -203,7 +211,7 @@ class Bench:
         setting: Setting,
         limit: float | None,
         on_start: Callable[[subprocess.Popen[bytes], float | None], None] = lambda *_: None,
-    ) -> Run | None:
+    ) -> ProgramRun | None:
         self.count, self.last_run = self.count + 1, setting
         self.show(f"run {self.count}, after {self.spent:.0f} of {self.budget:.0f} s: {setting}")
         request, result = self.scratch / "request", self.scratch / "result"
@@ -214,10 +222,14 @@ class Bench:
         timer = [sys.executable, "-IS", str(Path(__file__).with_name("timer.py"))]
         command = [*timer, str(request), str(result)]
         run_in_session(command, self.environment, stderr, limit, lambda p: on_start(p, limit))
-        return Run(*marshal.loads(result.read_bytes())) if result.exists() else None
+        return ProgramRun(*marshal.loads(result.read_bytes())) if result.exists() else None
 
     def _watch_first_run(self, timer: subprocess.Popen[bytes], limit: float | None) -> None:
-        """Notes the program's files and variables, and refuses one that outlives its shell."""
+        """Polls the first run, to record the files that it maps and the variables that it
+        overrides.
+
+        Raises CtviewError if the command leaves processes running.
+        """
         began, busiest, seen = time.monotonic(), 0.0, self.environment
         while timer.poll() is None:
             for pid in set(processes_in_session(timer.pid)) - {timer.pid}:
@@ -231,34 +243,37 @@ class Bench:
             if limit is not None and seconds > limit:
                 end_session(timer)
             with suppress(subprocess.TimeoutExpired):
-                timer.wait(min(_LOOK_PERIOD + seconds / 20, 0.25))
+                timer.wait(min(_POLL_PERIOD + seconds / 20, 0.25))
         self.overridden = {name for name in seen if seen[name] != self.environment.get(name)}
         self.clears_environment = 2 * len(self.environment.keys() & seen) < len(self.environment)
         if processes_in_session(timer.pid):
             end_session(timer)
             raise CtviewError("the command leaves processes running; let it wait for them")
 
-    def _check(self, setting: Setting, run: Run) -> None:
+    def _check(self, setting: Setting, run: ProgramRun) -> None:
         if run.status != self.plain_runs[0].status:
-            difference = f"its status is {run.status}, and not {self.plain_runs[0].status}"
+            difference = f"its exit status is {run.status} instead of {self.plain_runs[0].status}"
             if setting == PLAIN:
-                raise CtviewError(f"two plain runs differ: {difference}")
+                raise CtviewError(f"two untuned runs differ: {difference}")
             raise TrialFailed(difference)
         if self.request.test:
             difference = self._failure_of_test(setting)
         else:
             difference = self._difference_in_output()
         if difference and setting == PLAIN and self.request.test:
-            raise CtviewError(f"with the plain program, {difference}")
+            raise CtviewError(f"with the untuned program, {difference}")
         if difference and setting == PLAIN:
             raise CtviewError(
-                f"two plain runs differ: {difference}. Give a check of the result with --test"
+                f"two untuned runs differ: {difference}. Use --test to check the result instead"
             )
         if difference:
             self.other_results.setdefault(setting, difference)
 
     def _failure_of_test(self, setting: Setting) -> str:
-        """Runs the test after each run, except that the plain program is tested only twice."""
+        """Runs the `--test` command, and returns a description of its failure, or "" if it passes.
+
+        The baseline program is tested only on its first two runs.
+        """
         if setting == PLAIN and len(self.plain_runs) > 1:
             return ""
         outputs = {"CTVIEW_OUTPUT": self._outputs[0], "CTVIEW_PLAIN_OUTPUT": self._plain_outputs[0]}
@@ -279,13 +294,13 @@ class Bench:
                 for number, pair in enumerate(zip_longest(new_lines, old_lines, fillvalue=b""), 1):
                     if pair[0] != pair[1]:
                         now, before = _excerpts(*pair)
-                        return f"line {number} of its {name} has '{now}' for '{before}'"
+                        return f"line {number} of its {name} has '{now}', not '{before}'"
         return ""
 
 
-def _excerpts(one: bytes, other: bytes) -> list[str]:
+def _excerpts(first: bytes, second: bytes) -> list[str]:
     """Returns the parts of two lines around their first difference."""
-    differing = (place for place, (a, b) in enumerate(zip_longest(one, other)) if a != b)
+    differing = (place for place, (a, b) in enumerate(zip_longest(first, second)) if a != b)
     start = max(0, next(differing) - 25)
-    parts = (line[start : start + 40].decode(errors="replace").strip() for line in (one, other))
+    parts = (line[start : start + 40].decode(errors="replace").strip() for line in (first, second))
     return list(map(printable, parts))

@@ -31,7 +31,7 @@ from ctview.tune.program.setting import (
 
 
 class Builds:
-    """The user's build, made in its own folder, with a copy in scratch of each result."""
+    """Runs the user's build with added flags, and keeps a scratch copy of each build's binaries."""
 
     def __init__(self, command: str, scratch: Path, environment: dict[str, str]) -> None:
         state = user_cache_path("ctview") / "tune" / digest(repr((os.getcwd(), command)).encode())
@@ -46,7 +46,7 @@ class Builds:
         self.warnings: list[str] = []
 
     def build_plain(self, limit: float | None) -> None:
-        """Makes the build with no added flag, and learns its compiles."""
+        """Makes the baseline build, with no added flags, and records its compile commands."""
         self._began, began = self._hooked.state.stat().st_mtime_ns, time.monotonic()
         status = self._hooked.run((), limit=limit)
         if status is None:
@@ -58,13 +58,17 @@ class Builds:
             is_own = path.endswith((".o", ".a")) and Path(path).is_relative_to(Path.cwd())
             if is_own and os.path.isfile(path) and not self._is_new(path):
                 self.warnings.append(
-                    f"{os.path.relpath(path)} was linked but not built, so no flag reached it. If "
-                    "it is part of the build, let --build clean first"
+                    f"{os.path.relpath(path)} was linked but not built, so it never gets the trial "
+                    "flags. If it is part of the build, make the --build command clean first"
                 )
                 break
 
     def keep_plain(self, loaded: Collection[str]) -> None:
-        """Chooses the files to switch: what was linked, and any copy of it that the run loads."""
+        """Finds the binaries that differ between builds, and saves the baseline's copies of them.
+
+        These are the linked programs and libraries, and any new copy of one among the `loaded`
+        files.
+        """
         listed = content(str(self._hooked.state / PRODUCTS)).split(b"\0")[:-1]
         products = {os.path.realpath(os.fsdecode(path)) for path in listed}
         objects = {os.path.realpath(entry.output) for entry in self.compiled if entry.output}
@@ -80,20 +84,22 @@ class Builds:
 
     @property
     def profile_merger(self) -> str:
-        """The llvm-profdata that belongs to the build's Clang, or nothing if there is none."""
+        """The llvm-profdata that belongs to the build's Clang, or "" if there is none."""
         named = ask([self.compiled[0].program, "-print-prog-name=llvm-profdata"]) or b""
         return shutil.which(os.fsdecode(named).strip()) or ""
 
     def has(self, setting: Setting) -> bool:
         return setting.build in self._copies
 
-    def is_same_code(self, one: Setting, other: Setting) -> bool:
-        return self._digests[one.build] == self._digests[other.build]
+    def is_same_code(self, first: Setting, second: Setting) -> bool:
+        return self._digests[first.build] == self._digests[second.build]
 
     def make(self, setting: Setting, train: Callable[[], None], left: Callable[[], float]) -> None:
-        """Builds with a setting's flags. `train` runs the command; `left` gives the time left."""
-        if self.has(setting):
-            return
+        """Builds the program with a setting's flags, and saves its binaries.
+
+        For a profile-guided build, `train` runs the instrumented program. `left` returns the
+        seconds of budget that remain.
+        """
         flags = setting.flags
         if setting.is_trained:
             folder = mkdtemp(dir=self._scratch)
@@ -105,7 +111,7 @@ class Builds:
         self._keep(setting.build)
 
     def put_in_place(self, setting: Setting) -> None:
-        """Gives the build folder the programs and libraries of an earlier build."""
+        """Copies the saved binaries of a setting's build into the user's build folder."""
         if setting.build != self._in_place:
             self._in_place = _UNKNOWN
             for number, path in enumerate(self._files):
@@ -116,26 +122,26 @@ class Builds:
             self._in_place = setting.build
 
     def date_as_new(self) -> None:
-        """Marks the files in place as newer than their sources, as findings about code require."""
+        """Touches the binaries, since source analysis ignores a binary older than its sources."""
         for path in self._files:
             os.utime(path)
 
     def remove_trials(self) -> None:
-        """Leaves nothing in the build folder that has an added flag."""
+        """Restores the baseline binaries, and deletes every file built with trial flags."""
         if PLAIN in self._copies:
             self.put_in_place(PLAIN)
         if left := self._hooked.clean_up():
-            raise CtviewError(f"clean before you build: {left[0]} has a trial's flags")
+            raise CtviewError(f"{left[0]} was built with trial flags; clean before you build")
         self._hooked.forget()
 
     def rebuild_as_user(self, show: Callable[[str], None]) -> None:
-        """Runs the user's own command, without the hook."""
+        """Runs the user's build command once more, without ctview's compiler wrapper."""
         if not self._hooked.has_compiled:
             return
         with suppress(OSError):  # the terminal may be gone
-            show("building the plain program again")
+            show("building the untuned program again")
         if run_in_session(in_shell(self._hooked.command), self._environment, self._hooked.output):
-            raise CtviewError(f"the last, plain build failed: {end_of(self._hooked.output)}")
+            raise CtviewError(f"the final, untuned build failed: {end_of(self._hooked.output)}")
 
     def _build(self, flags: tuple[str, ...], limit: float) -> None:
         self.put_in_place(PLAIN)
@@ -151,7 +157,7 @@ class Builds:
     def _merge_profiles(self, folder: Path) -> None:
         written = [path for path in folder.rglob("*") if path.is_file() and path.stat().st_size]
         if not written:
-            raise TrialFailed("the program wrote no profile; it must end through exit")
+            raise TrialFailed("it wrote no profile data; it must call exit or return from main")
         if self.is_clang:
             command = merge_command(self.profile_merger, str(folder))
             if subprocess.run(command, capture_output=True).returncode:

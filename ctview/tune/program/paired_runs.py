@@ -1,4 +1,4 @@
-"""Times settings in turns with a baseline, until each saving is known well enough."""
+"""Times settings alternately with a baseline, until each saving is known precisely enough."""
 
 from __future__ import annotations
 
@@ -10,34 +10,34 @@ from statistics import fmean, median
 
 from ctview.analysis.compare.precision import student
 from ctview.tune.figures import LEAST_SAVING, Saving
-from ctview.tune.program.bench import Bench, Run
+from ctview.tune.program.bench import Bench, ProgramRun
 from ctview.tune.program.setting import Setting, TrialFailed
 
 LEAST_PAIRS, _PAIRS_FOR_A_GAIN, _MOST_PAIRS = 3, 5, 20
-_WANTED_ERROR = 0.025  # as a share of the baseline's time
+_WANTED_ERROR = 0.025  # as a fraction of the baseline's time
 _LARGE_GAIN = 0.25
-_LEAST_ERROR = 0.01  # the same code varies so much with its place in memory
+_LEAST_ERROR = 0.01  # the same code varies this much with its position in memory
 _USUAL_VARIANCE = 0.05**2  # of the logarithm of a pair's ratio, until there are runs to show it
-_WEIGHT_OF_NOISE = 3  # pairs that the noise of the plain runs counts as
+_WEIGHT_OF_NOISE = 3  # the variance of the baseline runs counts as this many pairs
 _MEDIAN_OF_SQUARES = 0.455  # of a standard normal distribution
 
 
 @dataclass
 class Measurement:
-    """A setting's runs, each with the run of the baseline that stood next to it."""
+    """The timed runs of one setting, each paired with the adjacent run of the baseline."""
 
     setting: Setting
-    pairs: list[tuple[Run, Run]] = field(default_factory=list)  # the baseline's comes first
+    pairs: list[tuple[ProgramRun, ProgramRun]] = field(default_factory=list)  # baseline first
     saving: Saving = field(default_factory=Saving)
     failure: str = ""
 
     @property
-    def pays(self) -> bool:
-        return not self.failure and self.has_enough_pairs and self.saving.pays
+    def is_worthwhile(self) -> bool:
+        return not self.failure and self.has_enough_pairs and self.saving.is_worthwhile
 
     @property
     def has_enough_pairs(self) -> bool:
-        """Whether a verdict can rest on it. Two pairs are enough for a very large gain."""
+        """Whether there are enough pairs of runs to decide. Two suffice for a very large saving."""
         return len(self.pairs) >= (2 if self.saving.low > _LARGE_GAIN else LEAST_PAIRS)
 
     @property
@@ -50,15 +50,16 @@ class Measurement:
         return count >= _PAIRS_FOR_A_GAIN and saving.high - saving.low <= 2 * _WANTED_ERROR
 
     def medians(self, cost: str) -> list[float]:
-        """Returns the median of a field of `Run`, for the baseline and for the setting."""
+        """Returns the median of one field of the runs, for the baseline and for the setting."""
         return [median(getattr(pair[side], cost) for pair in self.pairs) for side in (0, 1)]
 
 
 def saving_of(pairs: Sequence[tuple[float, float]], plain_times: Sequence[float]) -> Saving:
-    """Returns the saving and its 95% range, from pairs of a baseline's and a setting's time.
+    """Returns the saving and its 95% confidence interval, from (baseline, tuned) pairs of times.
 
-    It is the 20% trimmed mean of the log ratios, with Yuen's standard error. The variance of a few
-    pairs is unreliable, so that of successive plain runs is blended in.
+    The estimate is the 20% trimmed mean of the log ratios, with Yuen's standard error. The variance
+    of a few pairs is unreliable, so it is pooled with that of successive baseline runs,
+    `plain_times`.
     """
     ratios = sorted(log(after / before) for before, after in pairs)
     cut = len(ratios) // 5
@@ -81,11 +82,14 @@ def measure(
     seconds: float,
     may_differ: Collection[Setting] = (),
 ) -> None:
-    """Adds pairs for so many seconds at most. Only `may_differ` go on after another result."""
+    """Times each setting against the baseline until its saving is settled or `seconds` are used.
+
+    A setting that changes the program's output fails, unless it is in `may_differ`.
+    """
     reserve = bench.left() - seconds
-    while active := [found for found in measurements if not found.is_settled]:
-        if all(found.pairs for found in active):  # if time is short, the most promising get it
-            active.sort(key=lambda found: -found.saving.share)
+    while active := [trial for trial in measurements if not trial.is_settled]:
+        if all(trial.pairs for trial in active):  # if time is short, the most promising get it
+            active.sort(key=lambda trial: -trial.saving.share)
             pairs_to_go = max(1, LEAST_PAIRS - len(active[0].pairs))
             while active[1:] and pairs_to_go * _time_of(bench, active) > bench.left() - reserve:
                 active.pop()
@@ -101,9 +105,9 @@ def measure(
 
 
 def _time_of(bench: Bench, measurements: Sequence[Measurement]) -> float:
-    """Returns the seconds that one more pair of each will take."""
+    """Estimates the seconds needed to add one more pair of runs to each measurement."""
     runs = len(measurements) + ceil(len(measurements) / 2)
-    saved = sum(found.saving.share for found in measurements) * bench.plain_time
+    saved = sum(trial.saving.share for trial in measurements) * bench.plain_time
     return runs * bench.time_of_a_run - saved
 
 
@@ -113,20 +117,23 @@ def _run_group(
     group: list[Measurement | None],
     may_differ: Collection[Setting],
 ) -> None:
-    """Runs each setting of the group, and the baseline in the place of None."""
+    """Runs each measurement's setting once, in order, and adds the new pair of runs to it.
+
+    The baseline runs where `group` has None.
+    """
     runs = []
-    for found in group:
-        if found is None:
+    for trial in group:
+        if trial is None:
             before = bench.run(baseline)
             continue
         try:
-            runs.append((found, bench.run(found.setting)))
+            runs.append((trial, bench.run(trial.setting)))
         except TrialFailed as failure:
-            found.failure = str(failure)
-        if found.setting in bench.other_results and found.setting not in may_differ:
-            found.failure = f"changes the result: {bench.other_results[found.setting]}"
+            trial.failure = str(failure)
+        if trial.setting in bench.other_results and trial.setting not in may_differ:
+            trial.failure = f"changes the result: {bench.other_results[trial.setting]}"
     plain_times = [run.elapsed for run in bench.plain_runs[1:]]  # the first had cold caches
-    for found, after in runs:
-        found.pairs.append((before, after))
-        times = [(before.elapsed, after.elapsed) for before, after in found.pairs]
-        found.saving = saving_of(times, plain_times)
+    for trial, after in runs:
+        trial.pairs.append((before, after))
+        times = [(before.elapsed, after.elapsed) for before, after in trial.pairs]
+        trial.saving = saving_of(times, plain_times)

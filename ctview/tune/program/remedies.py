@@ -1,4 +1,4 @@
-"""Chooses the settings to try, from what the plain run and its profile show."""
+"""Chooses the variables and flags that `tune --run` tries, from the baseline run's profile."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ctview.tune.program.setting import PLAIN, Setting
 from ctview.tune.remedies import REBUILDING
 
 _MIB = 1 << 20
-_LEAST_SHARE = 0.03  # of the time, for a remedy to have anything to gain
+_LEAST_SHARE = 0.03  # of the run time; below this, a remedy has nothing to save
 _SECONDS_PER_FAULT = 2e-6
 _LEAST_FOR_HUGE_PAGES = 24 * _MIB
 _ALLOCATORS = ("jemalloc", "mimalloc", "tcmalloc_minimal")
@@ -41,7 +41,7 @@ _PRICES = {
 
 @dataclass
 class Remedy:
-    """One kind of change, with a measurement for each of its variants."""
+    """One way to speed up a program, such as `lto`, with a measurement for each variant of it."""
 
     id: str
     variants: list[Measurement] = field(default_factory=list)
@@ -55,27 +55,33 @@ class Remedy:
         return _PRICES.get(self.id, "")
 
     @property
+    def is_worthwhile(self) -> bool:
+        return bool(self.best and self.best.is_worthwhile)
+
+    @property
     def best(self) -> Measurement | None:
-        """The variant that saves most. A later one must be clearly better than an earlier one."""
-        usable = [found for found in self.variants if found.pairs and not found.failure]
-        usable = [found for found in usable if found.pays] or usable
-        most = max((found.saving.share for found in usable), default=0)
-        return next((found for found in usable if found.saving.share >= most - 0.02), None)
+        """The variant that saves most time, or None. An earlier one wins a near tie."""
+        usable = [variant for variant in self.variants if variant.pairs and not variant.failure]
+        usable = [variant for variant in usable if variant.is_worthwhile] or usable
+        most = max((variant.saving.share for variant in usable), default=0)
+        return next((variant for variant in usable if variant.saving.share >= most - 0.02), None)
 
 
 def remedies_for(bench: Bench, profile: Profile | None) -> list[Remedy]:
-    """Returns the remedies. One that `--only` names is tried even if it looks unlikely."""
+    """Returns the remedies for a program, each with the settings to try or a reason not to.
+
+    A remedy that `--only` names is tried even if the profile suggests that it cannot help.
+    """
     only, run = bench.request.only, bench.plain_runs[-1]
     fault_share = run.faults * _SECONDS_PER_FAULT / run.elapsed
     allocates = _share_of(profile, _ALLOCATING)
     unlikely = {}
     if allocates is not None and max(allocates, fault_share) < _LEAST_SHARE:
-        unlikely["allocator"] = "it spends little time on allocation and faults"
+        unlikely["allocator"] = "it spends little time on allocation and page faults"
     if run.peak < _LEAST_FOR_HUGE_PAGES and fault_share < _LEAST_SHARE:
         unlikely["huge-pages"] = "it uses little memory"
-    if not any(map(_OPENMP_LIBRARY.search, bench.loaded)) and not _share_of(
-        profile, _OPENMP_FUNCTION
-    ):
+    loads_openmp = any(map(_OPENMP_LIBRARY.search, bench.loaded))
+    if not (loads_openmp or _share_of(profile, _OPENMP_FUNCTION)):
         unlikely["openmp"] = "it does not use OpenMP"
     if run.user < 2 * _LEAST_SHARE * run.elapsed:
         unlikely |= dict.fromkeys(REBUILDING, "it runs little code outside the kernel")
@@ -91,23 +97,19 @@ def remedies_for(bench: Bench, profile: Profile | None) -> list[Remedy]:
     for remedy in remedies:
         if remedy.id in unlikely and not only and not remedy.verdict:
             remedy.variants, remedy.verdict = [], f"not tried: {unlikely[remedy.id]}"
-        for found in remedy.variants:
-            for name in sorted(bench.overridden.intersection(dict(found.setting.environment))):
-                found.failure = f"not tried: the command sets {name} itself; export it instead"
-            if found.setting.environment and bench.clears_environment:
-                found.failure = "not tried: the command clears the environment"
+        for variant in remedy.variants:
+            for name in sorted(bench.overridden.intersection(dict(variant.setting.environment))):
+                variant.failure = f"not tried: the command sets {name} itself; export it instead"
+            if variant.setting.environment and bench.clears_environment:
+                variant.failure = "not tried: the command clears the environment"
     if not only:
         return remedies
-    # A level that a named remedy includes is measured alone too, since it may give the whole gain.
+    # An -O level that a named remedy includes is also measured alone, as it may give all the gain.
     levels = {remedy.base for remedy in remedies if remedy.id in only and remedy.variants}
     for remedy in remedies:
         if remedy.id == "optimization" and remedy.id not in only:
-            remedy.variants = [found for found in remedy.variants if found.setting in levels]
-    return [
-        remedy
-        for remedy in remedies
-        if remedy.id in only or (remedy.id == "optimization" and remedy.variants)
-    ]
+            remedy.variants = [variant for variant in remedy.variants if variant.setting in levels]
+    return [r for r in remedies if r.id in only or (r.id == "optimization" and r.variants)]
 
 
 def _remedy(name: str, *settings: Setting, base: Setting = PLAIN) -> Remedy:
@@ -123,7 +125,7 @@ def _flags(*flags: str) -> Setting:
 
 
 def _share_of(profile: Profile | None, names: re.Pattern[str]) -> float | None:
-    """Returns the share of the CPU time in functions with such names, or None if it is unknown."""
+    """Returns the fraction of CPU time in functions whose names match, or None if it is unknown."""
     if not profile or not profile.total.get("cpu") or "functions" not in profile.views:
         return None
     entries, named, unnamed = profile.entries, 0.0, 0.0
@@ -170,7 +172,8 @@ def _openmp_settings(environment: dict[str, str]) -> Iterator[Setting]:
 def _rebuilding(builds: Builds) -> list[Remedy]:
     compilers = {entry.compiler for entry in builds.compiled}
     if others := compilers - {GCC, CLANG}:
-        return [Remedy(name, verdict=f"not tried: {min(others)} is unknown") for name in REBUILDING]
+        verdict = f"not tried: unknown compiler {min(others)}"
+        return [Remedy(name, verdict=verdict) for name in REBUILDING]
     levels = set()
     for entry in builds.compiled:
         levels.add(["-O0", *(flag for flag in entry.options if flag.startswith("-O"))][-1])
@@ -186,10 +189,8 @@ def _rebuilding(builds: Builds) -> list[Remedy]:
     lto = _remedy("lto", *link_time, base=optimized)
     pgo = _remedy("pgo", Setting(is_trained=True), base=optimized)
     if len(compilers) > 1:
-        lto, pgo = (
-            Remedy(name, verdict="not tried: the build mixes GCC and Clang")
-            for name in ("lto", "pgo")
-        )
+        mixed = "not tried: the build mixes GCC and Clang"
+        lto, pgo = Remedy("lto", verdict=mixed), Remedy("pgo", verdict=mixed)
     elif builds.is_clang and not builds.profile_merger:
         pgo = Remedy("pgo", verdict="not tried: llvm-profdata is not installed")
     if len({entry.file for entry in builds.compiled}) == 1:

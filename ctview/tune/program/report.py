@@ -1,4 +1,4 @@
-"""Builds the report of `tune --run`. Scripts rely on the JSON: add fields, and change none."""
+"""Builds the report of `tune --run`. Scripts read its JSON, so fields may only be added."""
 
 from __future__ import annotations
 
@@ -24,20 +24,20 @@ _COSTS = {
 
 
 def program_report(search: Search, warnings: list[str]) -> Report:
-    """Returns the report, which ends with the variables and flags to use."""
+    """Returns the report of `tune --run`, which ends with the variables and flags to use."""
     bench, final = search.bench, search.combination
     setting = final.setting if final else PLAIN
-    headline = "No saving beyond the noise"
+    headline = "No measurable saving"
     if final:
         chosen = listed([remedy.id for remedy in search.remedies if remedy.chosen])
         saving = f"{percent(final.saving.share)} less elapsed time ({range_in_words(final.saving)})"
         headline = f"{saving} with {chosen}"
-    elif any(remedy.best and remedy.best.pays for remedy in search.remedies):
+    elif any(remedy.is_worthwhile for remedy in search.remedies):
         headline = "Nothing is chosen, although a remedy saves time"
     elif not any(remedy.best for remedy in search.remedies):
         headline = "No remedy was measured"
     elif any(remedy.verdict.startswith(CANNOT_TELL) for remedy in search.remedies):
-        headline = "No remedy is known to save time, but the runs cannot tell for all"
+        headline = "No remedy was shown to save time, but some timings were inconclusive"
 
     def fields() -> dict[str, Any]:
         training, flags = _flags_of(search, setting)
@@ -65,16 +65,15 @@ def _sections(search: Search) -> Iterator[Section]:
         rows.append([remedy.id, saves, _verdict(remedy)])
     yield Heading("Each remedy by itself")
     yield Table(["remedy", "saves", "verdict"], rows, left_aligned=[0, 1])
-    yield Note(
-        f"{counted(bench.count, 'run')} took {quantity(bench.spent, 'seconds')}. {_checked(search)}"
-    )
+    runs, spent = counted(bench.count, "run"), quantity(bench.spent, "seconds")
+    yield Note(f"{runs} took {spent}. {_checked(search)}")
     for remedy in search.remedies:
-        if remedy.best and remedy.best.pays:
+        if remedy.is_worthwhile:
             yield Heading(remedy.id)
-            yield Bullets([_variant_line(found) for found in remedy.variants if found.pairs])
+            yield Bullets([_variant_line(variant) for variant in remedy.variants if variant.pairs])
             yield from map(Note, remedy.details)
             if remedy.price:
-                yield Note(f"Price: {remedy.price}")
+                yield Note(f"Trade-off: {remedy.price}")
     if not final:
         yield Paragraph("Nothing was chosen, so there is nothing to apply.")
         return
@@ -112,7 +111,7 @@ def _profile_folder() -> str:
 
 
 def _flags_of(search: Search, setting: Setting) -> tuple[list[str], list[str]]:
-    """Returns the flags of the training build, if there is one, and those of the final build."""
+    """Returns the flags of a setting's PGO training build, if any, and of its final build."""
     if not (setting.is_trained and search.bench.builds):
         return [], list(setting.flags)
     trained = trained_flags(_profile_folder(), is_clang=search.bench.builds.is_clang)
@@ -139,25 +138,25 @@ def _verdict(remedy: Remedy) -> str:
     return "chosen" if remedy.chosen else remedy.verdict or "stopped"
 
 
-def _variant_line(found: Measurement) -> str:
-    if found.failure:
-        return f"{found.setting}: {found.failure}"
-    memory = " to ".join(quantity(value, "bytes") for value in found.medians("peak"))
-    faults = " to ".join(quantity(value, "count") for value in found.medians("faults"))
-    return f"{found.setting}: {saving_in_words(found.saving)}; memory {memory}; faults {faults}"
+def _variant_line(variant: Measurement) -> str:
+    if variant.failure:
+        return f"{variant.setting}: {variant.failure}"
+    memory = " to ".join(quantity(value, "bytes") for value in variant.medians("peak"))
+    faults = " to ".join(quantity(value, "count") for value in variant.medians("faults"))
+    return f"{variant.setting}: {saving_in_words(variant.saving)}; memory {memory}; faults {faults}"
 
 
-def _measurement_fields(found: Measurement | None) -> dict[str, Any]:
-    fields: dict[str, Any] = {**saving_fields(found.saving if found else Saving())}
+def _measurement_fields(measurement: Measurement | None) -> dict[str, Any]:
+    fields: dict[str, Any] = {**saving_fields(measurement.saving if measurement else Saving())}
     for name, (cost, _, _) in _COSTS.items():
-        medians = found.medians(cost) if found else None
+        medians = measurement.medians(cost) if measurement else None
         fields[name] = medians and {"before": medians[0], "after": medians[1]}
     return fields
 
 
 def _remedy_fields(search: Search, remedy: Remedy) -> dict[str, Any]:
     setting = remedy.best.setting if remedy.best else PLAIN
-    tried = [found for found in remedy.variants if found.pairs or found.failure]
+    tried = [variant for variant in remedy.variants if variant.pairs or variant.failure]
     return {
         "id": remedy.id,
         **_measurement_fields(remedy.best),

@@ -1,4 +1,4 @@
-"""Tries each remedy by itself, then combines those that pay, and measures the combination."""
+"""Runs `tune --run`: times each remedy alone, then combines those that help and times that."""
 
 from __future__ import annotations
 
@@ -16,18 +16,18 @@ from ctview.tune.program.bench import Bench
 from ctview.tune.program.paired_runs import Measurement, measure
 from ctview.tune.program.remedies import Remedy, remedies_for
 from ctview.tune.program.setting import PLAIN, Setting, TrialFailed
-from ctview.tune.remedies import PRICED
+from ctview.tune.remedies import OPT_IN
 
 _FOR_BUILDS, _FOR_REMEDIES = 0.4, 0.65  # of the time that is left when each step starts
 _RUNS_BEFORE_PROFILING = 12  # a smaller budget is better spent on trials
 _MOST_LOOPS = 3
-_HIDDEN_GAIN = 0.08  # a range that reaches so high is too wide for the verdict "no gain"
+_HIDDEN_GAIN = 0.08  # a confidence interval that reaches this high is too wide for "no gain"
 CANNOT_TELL = "cannot tell"
 
 
 @dataclass
 class Search:
-    """The state of the search. It is filled in as it goes, so that stopping loses nothing."""
+    """One run of `tune --run`, with its findings so far, which survive an interruption."""
 
     bench: Bench
     remedies: list[Remedy] = field(default_factory=list)
@@ -36,23 +36,25 @@ class Search:
     def run(self) -> None:
         bench = self.bench
         bench.start()
-        can_profile = bench.left() > _RUNS_BEFORE_PROFILING * bench.time_of_a_run + 8
-        self.remedies = remedies_for(bench, self._profile(PLAIN) if can_profile else None)
+        # The profile only rules out unlikely remedies, and none is ruled out under --only.
+        has_time = bench.left() > _RUNS_BEFORE_PROFILING * bench.time_of_a_run + 8
+        profile = self._profile(PLAIN) if has_time and not bench.request.only else None
+        self.remedies = remedies_for(bench, profile)
         self._build_variants()
-        variants = [found for remedy in self.remedies for found in remedy.variants]
-        may_differ = [
-            found.setting
-            for remedy in self.remedies
-            for found in remedy.variants
-            if remedy.id in PRICED
-        ]
+        variants = self._variants
+        opt_in = (remedy for remedy in self.remedies if remedy.id in OPT_IN)
+        may_differ = [variant.setting for remedy in opt_in for variant in remedy.variants]
         measure(bench, PLAIN, variants, _FOR_REMEDIES * bench.left(), may_differ)
-        if not any(found.pays for found in variants):  # then nothing needs time to be combined
+        if not any(variant.is_worthwhile for variant in variants):  # there is nothing to combine
             measure(bench, PLAIN, variants, bench.left(), may_differ)
         for remedy in self.remedies:
             remedy.verdict = remedy.verdict or self._objection_to(remedy)
         self._name_sums()
         self._combine()
+
+    @property
+    def _variants(self) -> list[Measurement]:
+        return [variant for remedy in self.remedies for variant in remedy.variants]
 
     def _profile(self, setting: Setting) -> Profile | None:
         with suppress(CtviewError, TrialFailed):
@@ -70,46 +72,45 @@ class Search:
     def _build_variants(self) -> None:
         bench, builds = self.bench, self.bench.builds
         reserve = (1 - _FOR_BUILDS) * bench.left()
-        for remedy in sorted(self.remedies, key=lambda remedy: remedy.id in PRICED):
-            for found in [found for found in remedy.variants if not found.failure]:
+        for remedy in sorted(self.remedies, key=lambda remedy: remedy.id in OPT_IN):
+            for variant in [variant for variant in remedy.variants if not variant.failure]:
                 try:
-                    if not self._can_build(found.setting, bench.left() - reserve):
+                    if not self._can_build(variant.setting, bench.left() - reserve):
                         raise TrialFailed(f"not tried. {bench.advice_on_budget}")
-                    bench.prepare(found.setting)
-                    if builds and found.setting.build != PLAIN:
-                        for known in filter(builds.has, (PLAIN, remedy.base)):
-                            if builds.is_same_code(found.setting, known):
-                                raise TrialFailed(f"the same code as {known}")
+                    bench.prepare(variant.setting)
+                    if builds and variant.setting.build != PLAIN:
+                        for built in filter(builds.has, (PLAIN, remedy.base)):
+                            if builds.is_same_code(variant.setting, built):
+                                raise TrialFailed(f"the same code as {built}")
                 except TrialFailed as failure:
-                    found.failure = str(failure)
-                if remedy.id == "lto" and not found.failure:  # another linker is only a fallback
-                    remedy.variants = [found]
+                    variant.failure = str(failure)
+                if remedy.id == "lto" and not variant.failure:  # another linker is only a fallback
+                    remedy.variants = [variant]
                     break
 
     def _objection_to(self, remedy: Remedy) -> str:
-        """Returns why a remedy is no candidate for the combination, or nothing."""
+        """Returns why a measured remedy is not combined with the others, or "" if it may be."""
         best = remedy.best
         if best is None:
-            failures = (found.failure for found in remedy.variants if found.failure)
+            failures = (variant.failure for variant in remedy.variants if variant.failure)
             return next(failures, f"not tried. {self.bench.advice_on_budget}")
-        if not best.pays:
+        if not best.is_worthwhile:
             if best.saving.high >= _HIDDEN_GAIN and best.is_settled:
                 return f"{CANNOT_TELL}: the times vary too much. Use an idle machine"
             if best.saving.high >= _HIDDEN_GAIN:
                 return f"{CANNOT_TELL} from so few runs. {self.bench.advice_on_budget}"
             return "saves under 3%, which is too little" if best.saving.is_gain else "no gain"
-        for other in self.remedies:
-            for base in other.variants:
-                if base.setting == remedy.base and base.pays and not self._beats(best, base):
-                    return f"no gain beyond {remedy.base}"
+        for base in self._variants:
+            if base.setting == remedy.base and base.is_worthwhile and not self._beats(best, base):
+                return f"no gain beyond {remedy.base}"
         if difference := self.bench.other_results.get(best.setting):
             return f"changes the result: {difference}"
-        if remedy.id in PRICED and remedy.id not in self.bench.request.only:
-            return f"has a price; --only {remedy.id},... chooses it"
+        if remedy.id in OPT_IN and remedy.id not in self.bench.request.only:
+            return f"has a trade-off; allow it with --only {remedy.id},..."
         return ""
 
     def _beats(self, variant: Measurement, base: Measurement) -> bool:
-        """Says whether a variant is faster than the optimization level that it includes."""
+        """Returns whether a variant is faster than its optimization level, `base`, used alone."""
         needed = base.saving.share + LEAST_SAVING * (1 - base.saving.share)
         if variant.saving.share < needed:
             return False
@@ -118,10 +119,13 @@ class Search:
         # The ranges overlap, so the difference may be noise. Time the two against each other.
         direct = Measurement(variant.setting)
         measure(self.bench, base.setting, [direct], self.bench.left() / 3, [variant.setting])
-        return direct.pays
+        return direct.is_worthwhile
 
     def _combine(self) -> None:
-        """Adds each candidate, best first, that makes those before it faster still."""
+        """Combines the remedies, best first, keeping each one that makes the combination faster.
+
+        The final combination is then timed again against the baseline.
+        """
         bench = self.bench
         candidates = [(r.best, r) for r in self.remedies if r.best and not r.verdict]
         candidates.sort(key=lambda pair: -pair[0].saving.share)
@@ -129,19 +133,17 @@ class Search:
             return
         (first, leader), together, chosen = candidates[0], PLAIN, []
         # The variants of OpenMP's remedy set different variables, so they can add up.
-        candidates += [
-            (found, remedy)
-            for best, remedy in candidates
-            for found in remedy.variants
-            if remedy.id == "openmp" and found.pays and found is not best
-        ]
-        for number, (found, remedy) in enumerate(candidates):
+        for best, remedy in list(candidates):
+            for variant in remedy.variants:
+                if remedy.id == "openmp" and variant.is_worthwhile and variant is not best:
+                    candidates.append((variant, remedy))
+        for number, (variant, remedy) in enumerate(candidates):
             seconds = bench.left() / (len(candidates) - number + 1)
-            if not dict(together.environment).keys().isdisjoint(dict(found.setting.environment)):
+            if not dict(together.environment).keys().isdisjoint(dict(variant.setting.environment)):
                 continue
-            objection = number and self._objection_to_adding(found.setting, together, seconds)
+            objection = number and self._objection_to_adding(variant.setting, together, seconds)
             if not objection:
-                together = together.plus(found.setting)
+                together = together.plus(variant.setting)
                 chosen.append(remedy)
             elif remedy not in chosen:
                 remedy.verdict = objection
@@ -155,9 +157,9 @@ class Search:
         if first.setting in bench.other_results:
             final.failure = f"changes the result: {bench.other_results[first.setting]}"
         for remedy in chosen:
-            remedy.chosen = final.pays
-            remedy.verdict = "" if final.pays else final.failure or "no gain when measured again"
-        self.combination = final if final.pays else None
+            remedy.chosen = final.is_worthwhile
+            remedy.verdict = "" if remedy.chosen else final.failure or "no gain when measured again"
+        self.combination = final if final.is_worthwhile else None
 
     def _objection_to_adding(self, setting: Setting, earlier: Setting, seconds: float) -> str:
         bench, trial = self.bench, Measurement(earlier.plus(setting))
@@ -172,13 +174,13 @@ class Search:
             return f"with the others, {trial.failure}"
         if trial.setting != earlier and not trial.has_enough_pairs:
             return f"not combined. {bench.advice_on_budget}"
-        return "" if trial.pays else "adds nothing to the chosen ones"
+        return "" if trial.is_worthwhile else "adds nothing to the chosen ones"
 
     def _name_sums(self) -> None:
-        """Finds the loops that gain from reordering, so that the change can be confined to them."""
+        """Names the hot summation loops if `-ffast-math` helps, so users can reorder only those."""
         with_lines, builds = Setting(flags=("-g",)), self.bench.builds
         for remedy in self.remedies:
-            gains = remedy.best and remedy.best.pays and not remedy.verdict.startswith("no gain")
+            gains = remedy.is_worthwhile and not remedy.verdict.startswith("no gain")
             if remedy.id != "fast-math" or not gains or not builds:
                 continue
             seconds = self.bench.left() / 2 - self.bench.time_of_a_run
@@ -186,8 +188,8 @@ class Search:
                 builds.date_as_new()
                 sums = in_order_sums(profile, SourceFinder(SourceOptions(), profile.inputs))
                 remedy.details += [
-                    f"The sum at {found.place} takes {share(found.share, 1)} of the CPU time. To "
-                    f"reorder only that loop, put `{found.pragma}` above it, and compile with "
+                    f"The sum at {loop.place} takes {share(loop.share, 1)} of the CPU time. To "
+                    f"reorder only that loop, put `{loop.pragma}` above it, and compile with "
                     "-O3 -fopenmp-simd."
-                    for found in sums[:_MOST_LOOPS]
+                    for loop in sums[:_MOST_LOOPS]
                 ]

@@ -1,4 +1,4 @@
-"""What one trial changes about a program."""
+"""Defines `Setting`: the environment variables and compiler flags of one `tune --run` trial."""
 
 from __future__ import annotations
 
@@ -8,24 +8,24 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Setting:
-    """Variables for the run, and flags to append to every compile and link."""
+    """Environment variables for a program's run, and flags to add to its compiles and links."""
 
     environment: tuple[tuple[str, str], ...] = ()
     flags: tuple[str, ...] = ()
-    is_trained: bool = False  # whether the build uses a profile of the command
+    is_trained: bool = False  # whether the build uses profile-guided optimization
 
     @property
     def build(self) -> Setting:
-        """The part that needs a build of its own."""
+        """The setting without its environment variables, which identifies its build."""
         return Setting((), self.flags, self.is_trained)
 
     @property
     def assignments(self) -> list[str]:
-        """The variables, as words for a shell."""
+        """The environment variables as shell-quoted `NAME=value` words."""
         return [f"{name}={shlex.quote(value)}" for name, value in self.environment]
 
     def plus(self, other: Setting) -> Setting:
-        """Returns both together, at the higher of their optimization levels."""
+        """Returns the combination of two settings, with the higher of their `-O` levels."""
         flags = dict.fromkeys((*self.flags, *other.flags))
         levels = sorted(flag for flag in flags if flag.startswith("-O"))
         return Setting(
@@ -38,18 +38,18 @@ class Setting:
         words = [*self.assignments, *self.flags]
         if self.is_trained:
             words.append("-fprofile-use")
-        return " ".join(words) or "plain"
+        return " ".join(words) or "untuned"
 
 
 PLAIN = Setting()
 
 
 class TrialFailed(Exception):
-    """A setting cannot be used. The message is its verdict."""
+    """A trial's build or run failed. The message is shown as the remedy's verdict."""
 
 
 def training_flags(folder: str) -> tuple[str, ...]:
-    """Returns the flags with which GCC's or Clang's programs write a profile into a folder."""
+    """Returns the GCC or Clang flags that make a program write PGO profile data to a folder."""
     return (f"-fprofile-generate={folder}",)
 
 
@@ -59,7 +59,10 @@ def merge_command(merger: str, folder: str) -> list[str]:
 
 
 def trained_flags(folder: str, *, is_clang: bool) -> tuple[str, ...]:
-    """Returns the flags that use that profile, also where threads raced or a file never ran."""
+    """Returns the flags that compile with the PGO profile data in a folder.
+
+    They tolerate counters that threads updated concurrently, and files that never ran.
+    """
     if is_clang:
         quiet = ("-Wno-profile-instr-unprofiled", "-Wno-profile-instr-out-of-date")
         return (f"-fprofile-use={folder}", *quiet)

@@ -1,7 +1,8 @@
-"""One module for each remedy: what to try, and what it was checked for."""
+"""The remedies, or ways to speed up a build, with one module for each. This file has their ids."""
 
 UNITY, HEADER, ONCE = "unity", "precompiled-header", "compile-once"
 IDS = (UNITY, HEADER, ONCE, "includes", "debug-info", "flags", "linker")
 REBUILDING = ("optimization", "native", "lto", "pgo", "fast-math")  # those of --run with --build
 PROGRAM_IDS = ("allocator", "huge-pages", "openmp", *REBUILDING)
-PRICED = ("debug-info", "flags", "native", "fast-math")  # chosen only if the user names them
+# these have a trade-off, so need --only
+OPT_IN = ("debug-info", "flags", "native", "fast-math")

@@ -1,27 +1,31 @@
-"""Finds sources that the build compiles more than once, and the one object that can serve all."""
+"""The remedy `compile-once`: reuses one object file where several targets compile a source.
+
+The target that still compiles the source is its owner. The other targets borrow the object.
+"""
 
 from __future__ import annotations
 
 import filecmp
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from os.path import basename
 
 from ctview.model.display import counted
 from ctview.tune.checks.same_code import CodeVerifier, NotCompiled
+from ctview.tune.compile_flags import search_options
+from ctview.tune.containers import grouped_by
 from ctview.tune.plan import Plan
 from ctview.tune.project import CMAKE, Project, Source
 from ctview.tune.real_build import RealBuild
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.scope import Scope
-from ctview.tune.stand_ins import search_options
 from ctview.tune.trials import Stage, Trials
 
-_CHECKED = "In a plain build, each borrowed object was byte for byte the same as the target's own."
-_PRICE = "Building a target that borrows objects can also build the target that owns them."
-_LIBTOOL_PRICE = "There is no static library, so programs link the shared one."
+_CHECKED = "In an untuned build, each reused object file was identical to the one that it replaces."
+_PRICE = "Building a target that reuses object files can also build the target that compiles them."
+_LIBTOOL_PRICE = "No static library is built, so programs link the shared one."
 _OBJECT_NAME = re.compile(r"[\w.+-]+", re.ASCII)  # that a generator expression can match
 _LEAST_CMAKE = (3, 21)  # it can link another target's objects
 
@@ -29,7 +33,7 @@ _LEAST_CMAKE = (3, 21)  # it can link another target's objects
 def try_compile_once(
     trials: Trials, remedy: Remedy, scope: Scope, real: RealBuild | None, verifier: CodeVerifier
 ) -> None:
-    """Plans the borrowing of objects with CMake, and offers --disable-static with libtool."""
+    """Plans which CMake targets reuse object files, or proposes `--disable-static` for libtool."""
     if static_copies := libtool_copies(trials.project):
         remedy.plan, remedy.price = Plan(borrowed=static_copies), _LIBTOOL_PRICE
         twice = counted(len(static_copies), "source")
@@ -47,13 +51,13 @@ def try_compile_once(
 def described(plan: Plan) -> list[str]:
     pairs = Counter((source.target, owner.target) for source, owner in plan.borrowed.items())
     return [
-        f"{target} takes {counted(count, 'object')} from {owner}."
+        f"{target} reuses {counted(count, 'object')} from {owner}."
         for (target, owner), count in pairs.items()
     ]
 
 
 def libtool_copies(project: Project) -> dict[Source, Source]:
-    """Returns each compile for a static library, with libtool's compile for the shared one."""
+    """Maps each libtool compile for a static library to the same source's compile with -fPIC."""
     by_output = {source.compile.output_path or "": source for source in project.sources}
     copies = {}
     for source in by_output.values():
@@ -64,7 +68,7 @@ def libtool_copies(project: Project) -> dict[Source, Source]:
 
 
 class _Borrowing:
-    """Chooses an owner for each object, so that no target comes to depend on itself."""
+    """Chooses which target compiles each shared object file, avoiding dependency cycles."""
 
     def __init__(
         self, trials: Trials, remedy: Remedy, scope: Scope, real: RealBuild, verifier: CodeVerifier
@@ -72,23 +76,19 @@ class _Borrowing:
         self._trials, self._remedy, self._scope = trials, remedy, scope
         self._real, self._verifier, self._targets = real, verifier, real.configuration.targets
         self._needs = {name: set(target.needs) for name, target in self._targets.items()}
-        self._names = Counter((s.target, _name(s.compile.path)) for s in trials.project.sources)
+        self._names = Counter((s.target, basename(s.compile.path)) for s in trials.project.sources)
 
     def plan(self) -> Plan:
         place = {key: number for number, key in enumerate(self._real.configuration.sources)}
-        by_target: dict[str, list[Source]] = {}
-        for source in self._trials.project.sources:
-            if source.target in self._targets:
-                by_target.setdefault(source.target, []).append(source)
-        # An archive cannot borrow, and a target cannot borrow from one that needs it.
+        known = (s for s in self._trials.project.sources if s.target in self._targets)
+        by_target = grouped_by(known, lambda source: source.target)
+        # A static library cannot borrow, and no target can borrow from one that depends on it.
         order = sorted(by_target, key=lambda t: (self._targets[t].is_linked, len(self._needs[t])))
         owners: dict[str, list[Source]] = {}  # by path
         borrowed: dict[Source, Source] = {}
         movable: set[Source] = set()
         for target in order:
-            sources = sorted(
-                by_target[target], key=lambda s: place.get((target, s.compile.path), 0)
-            )
+            sources = sorted(by_target[target], key=lambda source: place.get(source.key, 0))
             twins = {}
             for source in sources if self._targets[target].is_linked else ():
                 if owner := self._owner_of(source, owners.get(source.compile.path, ())):
@@ -108,13 +108,14 @@ class _Borrowing:
             if not self._is_same_object(source, owner):
                 continue
             why = self._scope.borrowing_obstacle(source) or self._scope.borrowing_obstacle(owner)
-            name = _name(owner.compile.path)
-            if search_options(source) != search_options(owner):  # a new header could part them
+            name = basename(owner.compile.path)
+            # a header added later could make the objects differ
+            if search_options(source) != search_options(owner):
                 why = f"{source.target} and {owner.target} have different include folders"
             elif source.target in self._needs[owner.target]:
-                why = f"{owner.target}, which has the same object, needs {source.target}"
+                why = f"{owner.target}, which has the same object, depends on {source.target}"
             elif self._names[owner.target, name] > 1 or not _OBJECT_NAME.fullmatch(name):
-                why = f"CMake cannot name its object among those of {owner.target}"
+                why = f"a generator expression cannot select its object from {owner.target}"
             if not why:
                 return owner
             self._remedy.left_out.append((source.name, why))
@@ -128,10 +129,11 @@ class _Borrowing:
     def _taken(
         self, sources: Sequence[Source], twins: dict[Source, Source]
     ) -> tuple[list[Source], bool]:
-        """Returns the twins to borrow, and whether their place in the link is free.
+        """Chooses which of a target's sources reuse the identical object of another target.
 
-        Borrowed objects come after the target's own. So they are its last sources, or else have
-        nothing that depends on the order of a link.
+        Returns those sources, and whether their position in the link is irrelevant. Reused objects
+        are linked after the target's own. So they must either be its last sources, or contain
+        nothing that depends on link order.
         """
         # One source stays, of the language that decides how the target is linked.
         linked_as = [source for source in sources if source.language == "c++"] or sources
@@ -143,14 +145,14 @@ class _Borrowing:
             if source not in takeable:
                 break
             last.insert(0, source)
-        stage = Stage(self._remedy.id, "reading the objects that targets share")
-        checked = self._trials.each(stage, lambda s: self._is_movable(twins[s]), takeable)
+        stage = Stage(self._remedy.id, "checking shared object files")
+        checked = self._trials.run_stage(stage, lambda s: self._is_movable(twins[s]), takeable)
         free = [source for source, is_movable in checked if is_movable]
         are_movable = sum(map(self._trials.cost, free)) >= sum(map(self._trials.cost, last))
         taken = free if are_movable else last
         for source in takeable:
             if source not in taken:
-                why = f"its object would move in the link, unless {source.target} lists it last"
+                why = f"reuse would move its object in the link; list it last in {source.target}"
                 self._remedy.left_out.append((source.name, why))
         return taken, are_movable
 
@@ -165,7 +167,3 @@ class _Borrowing:
         for name, needs in self._needs.items():
             if name == target or target in needs:
                 needs |= added
-
-
-def _name(path: str) -> str:
-    return os.path.basename(path)

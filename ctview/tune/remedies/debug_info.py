@@ -1,4 +1,4 @@
-"""Times ways to write less debug information, on a sample of the sources."""
+"""The remedy `debug-info`: times options that emit less debug information."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from ctview.model.display import counted
 from ctview.toolchain.compile import GCC, Compile
+from ctview.tune.compile_flags import has_full_debug_info, has_lto, optimization
 from ctview.tune.figures import saving_in_words, saving_of
-from ctview.tune.levels import has_full_debug_info, has_lto, optimization
 from ctview.tune.plan import Plan, Step
 from ctview.tune.project import Source
 from ctview.tune.remedies.remedy import Remedy
-from ctview.tune.trials import Stage, Trials, spread
+from ctview.tune.trials import Stage, Trials, sample_by_cost
 
-_FIRST_SAMPLE = 3  # sources that try every option
-_SECOND_SAMPLE = 12  # and that try the best
+_FIRST_SAMPLE = 3  # sources on which every option is timed
+_SECOND_SAMPLE = 12  # sources on which the best option is timed
 
 
 class _Option(NamedTuple):
@@ -30,21 +30,21 @@ def _tracks_variables(compile_: Compile) -> bool:
     return is_tracking and not compile_.has("-fno-var-tracking") and not has_lto(compile_)
 
 
-_OPTIONS = (  # a short budget goes to the first
+_OPTIONS = (  # with a small budget, only the first ones are timed
     _Option(
         "-g1",
-        "Backtraces keep their lines, but the debugger sees no types and no local variables.",
+        "Backtraces keep line numbers, but the debugger sees no types and no local variables.",
         lambda _: True,
     ),
     _Option(
         "-fno-var-tracking-assignments",
         "The debugger shows more variables as optimized out.",
-        lambda each: _tracks_variables(each) and not each.has("-fno-var-tracking-assignments"),
+        lambda given: _tracks_variables(given) and not given.has("-fno-var-tracking-assignments"),
     ),
     _Option(
         "-gsplit-dwarf",
-        "The debugger needs the .dwo files beside the objects. Links may gain, but were not timed.",
-        lambda each: not (each.has("-gsplit-dwarf") or has_lto(each)),
+        "The debugger needs the .dwo files beside the objects. Links may be faster (not timed).",
+        lambda given: not (given.has("-gsplit-dwarf") or has_lto(given)),
     ),
     _Option(
         "-fno-var-tracking",
@@ -55,15 +55,16 @@ _OPTIONS = (  # a short budget goes to the first
 
 
 def try_debug_info(trials: Trials, remedy: Remedy) -> None:
-    """Shows each option's saving and price, and plans the one that saves most."""
-    plans = {each: plan for each in _OPTIONS if (plan := _plan(trials, each)).options}
+    """Times each option that reduces debug information, and plans the one that saves most."""
+    plans = {option: plan for option in _OPTIONS if (plan := _plan(trials, option)).options}
     if not plans:
         remedy.details = ["No target has full debug information in all its files."]
         return
     failed: dict[_Option, str] = {}
 
     def time(options: Sequence[_Option], source: Source) -> None:
-        options = [each for each in options if source in plans[each].options and each not in failed]
+        applicable = (option for option in options if source in plans[option].options)
+        options = [option for option in applicable if option not in failed]
         if options and trials.measure(Step((source,))):
             for option in options:
                 outcome = trials.run(Step((source,), options=(option.word,)))
@@ -75,13 +76,13 @@ def try_debug_info(trials: Trials, remedy: Remedy) -> None:
         return sum(Step((s,), options=(option.word,)) in trials.runs for s in plans[option].options)
 
     def decide() -> list[_Option]:
-        """Fills in the remedy, and returns the best option, if there is one."""
+        """Updates the remedy from the timings so far. Returns a list of the best option, if any."""
         savings = {o: saving_of(trials, plans[o]) for o in plans if o not in failed and timed(o)}
-        ranked = sorted(savings, key=lambda each: -savings[each].share)
+        ranked = sorted(savings, key=lambda option: -savings[option].share)
         remedy.details = [
             *(f"{o.word} saves {saving_in_words(savings[o])}. {o.price}" for o in ranked),
             *(f"{option.word}: {why}" for option, why in failed.items()),
-        ] or ["The budget left no room for it."]
+        ] or ["Not tried, because the budget ran out."]
         if savings and (rest := [o.word for o in plans if o not in savings and o not in failed]):
             remedy.details.append(f"Not timed, for lack of budget: {', '.join(rest)}.")
         remedy.plan = plans[ranked[0]] if ranked else Plan()
@@ -93,18 +94,18 @@ def try_debug_info(trials: Trials, remedy: Remedy) -> None:
             )
         return ranked[:1]
 
-    def cost(options: Sequence[_Option], sources: Sequence[Source]) -> float:
-        return (1 + len(options)) * sum(map(trials.cost, sources))
-
     def run(wanted: Sequence[_Option], most: int) -> list[_Option]:
-        """Times as many options as the budget allows on the whole sample, or one on a part."""
-        sources = list(dict.fromkeys(s for each in wanted for s in plans[each].options))
-        sizes = [(n, most) for n in range(len(wanted), 1, -1)] + [
-            (1, n) for n in range(most, 0, -1)
-        ]
-        for options, sample in ((wanted[:n], spread(sources, m, trials.cost)) for n, m in sizes):
-            if cost(options, sample) < trials.left:
-                trials.each(stage, partial(time, options), sample)
+        """Times as many options as the budget allows on a sample of `most` sources.
+
+        If even one option is too expensive, the sample shrinks. Returns the result of `decide`.
+        """
+        sources = list(dict.fromkeys(s for option in wanted for s in plans[option].options))
+        sizes = [(count, most) for count in range(len(wanted), 1, -1)]
+        sizes += [(1, size) for size in range(most, 0, -1)]
+        for count, size in sizes:
+            options, sample = wanted[:count], sample_by_cost(sources, size, trials.cost)
+            if trials.can_afford((1 + len(options)) * sum(map(trials.cost, sample))):
+                trials.run_stage(stage, partial(time, options), sample)
                 break
         return decide()
 
@@ -113,11 +114,14 @@ def try_debug_info(trials: Trials, remedy: Remedy) -> None:
 
 
 def _plan(trials: Trials, option: _Option) -> Plan:
-    """Gives the option to whole targets, as CMake takes a file with its own flags out of unity."""
+    """Returns a plan that adds a debug option to every target in which it suits all sources.
+
+    Only whole targets get it, because CMake keeps a file with its own flags out of unity builds.
+    """
 
     def suits(given: Compile) -> bool:
         is_known = bool(given.family) and not given.is_cl
         return is_known and has_full_debug_info(given) and option.applies(given)
 
-    unsuited = {each.target for each in trials.project.sources if not suits(each.compile)}
+    unsuited = {source.target for source in trials.project.sources if not suits(source.compile)}
     return Plan(options={s: (option.word,) for s in trials.sources if s.target not in unsuited})

@@ -1,6 +1,6 @@
 """Decides which sources may share a precompiled header, and which lists of headers to try.
 
-The sizes of preprocessed texts stand in for times here. They only choose what is tried.
+Compile times are approximated here by sizes of preprocessed text, which only select what is timed.
 """
 
 from __future__ import annotations
@@ -16,18 +16,19 @@ from ctview.source.system_paths import is_system_path
 from ctview.toolchain.compile import CLANG
 from ctview.toolchain.languages import HEADERS, suffix_of
 from ctview.tune.checks.unit_text import is_toolchain, words_in
+from ctview.tune.compile_flags import code_flags
+from ctview.tune.containers import grouped_by, reachable
 from ctview.tune.generated_text import can_be_included
-from ctview.tune.history import files_read_by
-from ctview.tune.project import Source
-from ctview.tune.stand_ins import code_flags
+from ctview.tune.project import Source, files_read_by
 
 FEWEST_USERS = 3
-_COMMON, _NEARLY_ALL = 0.25, 0.6  # the share of the sources that read a library header, or an own
-_LEAST_OVERLAP = 0.2  # of its text; a source that reads less would lose by loading it
-_NOT_FOR_SHARING = ("<assert.h>", "<cassert>")  # each reading depends on NDEBUG
-# Building and loading a precompiled header, as multiples of the time to read its text.
+# The fraction of the sources that must include a library header, or a project header.
+_COMMON, _NEARLY_ALL = 0.25, 0.6
+_LEAST_OVERLAP = 0.2  # of the precompiled text; a source that needs less would get slower
+_NOT_FOR_SHARING = ("<assert.h>", "<cassert>")  # each inclusion depends on NDEBUG
+# The costs of building and of loading a precompiled header, relative to parsing its text.
 _GCC_COSTS, _CLANG_COSTS = (3.0, 0.15), (1.5, 0.03)
-_OWN_WEIGHT = 2.5  # of a byte outside the toolchain, whose headers are largely declarations
+_OWN_WEIGHT = 2.5  # the cost of a byte outside system headers, which are mostly declarations
 _WORTH_SPLITTING = 1.05
 _TRIED_SPLITS = 6
 
@@ -38,29 +39,30 @@ class _Candidate(NamedTuple):
 
 
 def macros_of(source: Source) -> dict[str, str]:
-    """Returns the last -D or -U option for each name."""
+    """Returns the last `-D` or `-U` option for each macro in a source's compile command."""
     options = (option for option in source.compile.options if option.option in ("-D", "-U"))
     return {(o.value or "").partition("=")[0]: f"{o.option}{o.value}" for o in options}
 
 
 def varying_macros(sources: Sequence[Source]) -> set[str]:
-    """Returns the names that the sources' commands do not all define alike."""
+    """Returns the macros that are not defined identically in all the sources' compile commands."""
     settings = {frozenset(macros_of(source).items()) for source in sources}
     common = frozenset.intersection(*settings)
     return {name for setting in settings for name, _ in setting - common}
 
 
 def pool_key(source: Source) -> tuple[object, ...]:
-    """Returns what is equal for sources whose flags differ only in macros, folders and warnings."""
+    """Returns a key shared by sources whose flags differ only in `-D`, `-I` and warnings."""
     flags = frozenset(flag for flag in code_flags(source) if not flag.startswith(("-D", "-I ")))
     return source.language, source.compile.program, flags
 
 
 class HeaderLists:
-    """Knows the headers of sources that have one `pool_key`.
+    """Proposes lists of headers to precompile, for sources with compatible flags.
 
-    `may_hold` says whether a file may be in a precompiled header. `weights` says how much of a
-    compile each source is, which is less than 1 in a unity group.
+    All sources in `pool` have the same `pool_key`. `may_hold` returns whether a file may go into a
+    precompiled header. `weights` gives the fraction of a compile that each source is, which is less
+    than 1 in a unity group.
     """
 
     def __init__(
@@ -72,30 +74,33 @@ class HeaderLists:
         self._pool, self._may_hold, self._weights = pool, cache(may_hold), weights
         self._read = {source: files_read_by(source) for source in pool}
         self._sizes: dict[str, float] = {}
-        self._below: dict[str, set[str]] = {}
+        self._includes: dict[str, set[str]] = {}
         self._candidates: dict[str, _Candidate] = {}  # by the name to include, in order of use
         self._paths: dict[str, str] = {}  # by real path: as the compiler first found it
         self._meanings: dict[str, set[str]] = {}  # the files that each spelling has named
         self._repeated: set[str] = set()  # files without a guard
         for source in pool:
-            self._note(source)
-        # Another user may find its own file under such a name.
+            self._add_source(source)
+        # Another source could find a different file under the same name.
         self._ambiguous = {f for files in self._meanings.values() if len(files) > 1 for f in files}
-        self._closure = cache(self._find_closure)
+        self._closure = cache(lambda file: reachable([file], lambda f: self._includes.get(f, ())))
 
     def clusters(self) -> list[list[Source]]:
-        """Divides the pool into sets of whole targets, each of which gets a header."""
-        in_toolchain = set[bytes]().union(*map(words_in, filter(is_toolchain, self._below_all())))
-        names = sorted(n for n in varying_macros(self._pool) if os.fsencode(n) in in_toolchain)
-        alike: dict[object, list[Source]] = {}
-        for source in self._pool:
-            alike.setdefault(tuple(map(macros_of(source).get, names)), []).append(source)
+        """Divides the sources into sets of whole targets, each to share one precompiled header."""
+        headers = set[str]().union(*self._includes.values())
+        in_toolchain = set[str]().union(*map(words_in, filter(is_toolchain, headers)))
+        names = sorted(varying_macros(self._pool) & in_toolchain)
+        alike = grouped_by(self._pool, lambda source: tuple(map(macros_of(source).get, names)))
         return [cluster for sources in alike.values() for cluster in self._split(sources)]
 
     def lists(self, sources: Sequence[Source]) -> list[tuple[str, ...]]:
-        """Returns the library headers that many sources read, and the same with their own."""
+        """Returns up to two candidate lists of headers to precompile for the sources.
+
+        The first has the library headers that many of the sources include. The second adds the
+        project headers that most of them include.
+        """
         readers = Counter(file for source in sources for file in self._read[source])
-        varying = set(map(os.fsencode, varying_macros(sources)))
+        varying = varying_macros(sources)
         libraries: list[str] = []
         own: list[str] = []
         for name, (file, is_own) in self._candidates.items():
@@ -110,30 +115,33 @@ class HeaderLists:
         return list(dict.fromkeys(filter(None, [tuple(libraries), (*libraries, *own)])))
 
     def files_in(self, headers: Sequence[str]) -> set[str]:
-        """Returns the real paths of all that the headers may read."""
+        """Returns the canonical paths of the headers and of all files that they may include."""
         return set[str]().union(*(self._closure(self._candidates[name].file) for name in headers))
 
     def own_part(self, headers: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Returns the project's headers in a list, and all the project's files that they read."""
+        """Returns the project's own headers in a list, and all project files that these include."""
         own = tuple(name for name in headers if self._candidates[name].is_own)
         files = [f for f in self.files_in(own) if not (is_toolchain(f) or is_system_path(f))]
         return own, tuple(sorted(os.path.normpath(self._paths[file]) for file in files))
 
     def overlaps(self, headers: Sequence[str], sources: Sequence[Source]) -> dict[Source, float]:
-        """Returns the sources that read enough of the headers to gain, each with its share."""
+        """Returns, for each source, the fraction of the headers' text that it includes anyway.
+
+        Sources whose fraction is too small to benefit from precompiling the headers are left out.
+        """
         held = self.files_in(headers)
         whole = self._size(held) or 1
         shares = {source: self._size(held & self._read[source]) / whole for source in sources}
         return {source: share for source, share in shares.items() if share > _LEAST_OVERLAP}
 
-    def _note(self, source: Source) -> None:
+    def _add_source(self, source: Source) -> None:
         if source.text:
             for file, size in source.text.sizes.items():
                 self._sizes[file] = size if is_toolchain(file) else _OWN_WEIGHT * size
             self._repeated.update(f for f, texts in source.text.readings.items() if len(texts) > 1)
         for includer, line, spelling, header in source.directives:
             file, parent = real_path(header), real_path(includer)
-            self._below.setdefault(parent, set()).add(file)
+            self._includes.setdefault(parent, set()).add(file)
             self._paths.setdefault(file, header)
             if spelling and not is_toolchain(file):
                 self._meanings.setdefault(spelling[1:-1], set()).add(file)
@@ -147,33 +155,27 @@ class HeaderLists:
                 candidate = _Candidate(file, is_own=not is_system_path(file))
                 self._candidates.setdefault(self._paths[file], candidate)
 
-    def _below_all(self) -> set[str]:
-        return set[str]().union(*self._below.values())
-
-    def _find_closure(self, file: str) -> frozenset[str]:
-        found, waiting = {file}, [file]
-        while waiting:
-            new = self._below.get(waiting.pop(), set()) - found
-            found |= new
-            waiting += new
-        return frozenset(found)
-
-    def _size(self, files: set[str] | frozenset[str]) -> float:
+    def _size(self, files: set[str]) -> float:
         return sum(self._sizes.get(file, 0) for file in files)
 
     def _split(self, sources: list[Source]) -> list[list[Source]]:
-        """Divides the sources in two, again and again, while two headers promise more than one."""
-        best, best_gain = None, _WORTH_SPLITTING * self._promise(sources)
+        """Splits sources in two, recursively, while two precompiled headers would save more than
+        one.
+        """
+        best, best_gain = None, _WORTH_SPLITTING * self._estimated_saving(sources)
         for targets in self._divisions(sources):
             first = [source for source in sources if source.target in targets]
             second = [source for source in sources if source.target not in targets]
-            gain = self._promise(first) + self._promise(second)
+            gain = self._estimated_saving(first) + self._estimated_saving(second)
             if gain > best_gain:
                 best, best_gain = (first, second), gain
         return [*self._split(best[0]), *self._split(best[1])] if best else [sources]
 
     def _divisions(self, sources: Sequence[Source]) -> Iterator[frozenset[str]]:
-        """Yields the targets that read some large header, and those that set some macro alike."""
+        """Yields sets of targets that might be better off with a precompiled header of their own.
+
+        The targets in each set include the same large header, or define the same macro.
+        """
         by_header: dict[frozenset[str], float] = {}
         for file, _ in self._candidates.values():
             readers = [source for source in sources if file in self._read[source]]
@@ -189,12 +191,14 @@ class HeaderLists:
             sorted(by_header, key=lambda targets: -by_header[targets]),
             sorted(dict.fromkeys(map(frozenset, by_macro.values())), key=len, reverse=True),
         ):
-            yield from [targets for targets in divisions if 0 < len(targets) < count][
-                :_TRIED_SPLITS
-            ]
+            proper = [targets for targets in divisions if 0 < len(targets) < count]
+            yield from proper[:_TRIED_SPLITS]
 
-    def _promise(self, sources: Sequence[Source]) -> float:
-        """Returns the bytes of text that the best list would spare the compiler, less its costs."""
+    def _estimated_saving(self, sources: Sequence[Source]) -> float:
+        """Estimates the bytes of parsing that the best precompiled header would save the sources.
+
+        The costs of building and loading the header are subtracted.
+        """
         building, loading = _CLANG_COSTS if sources[0].compile.family == CLANG else _GCC_COSTS
         best = 0.0
         for headers in self.lists(sources) if len(sources) >= FEWEST_USERS else ():

@@ -1,4 +1,7 @@
-"""Proposes to remove costly `#include` lines, or to move them to the few sources that need them."""
+"""The remedy `includes`: proposes to remove costly `#include` lines from the user's files.
+
+A line that only a few sources need is moved to those sources. The helpers are in `include_edits/`.
+"""
 
 from __future__ import annotations
 
@@ -7,18 +10,18 @@ import os
 import random
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import partial
 
 from ctview.model.display import counted
-from ctview.tune.checks.edit_proof import NO_BUDGET, Check, Proof
-from ctview.tune.checks.edit_timing import MOST_PAIRS, saves_time
-from ctview.tune.checks.other_configurations import OtherConfigurations
-from ctview.tune.edited_tree import Edit, EditedTree, Tree
 from ctview.tune.figures import saving_of
-from ctview.tune.include_ranking import Ranking
+from ctview.tune.include_edits.edited_tree import Edit, EditedTree, SourceTree
+from ctview.tune.include_edits.other_configurations import OtherConfigurations
+from ctview.tune.include_edits.possible_includes import PossibleIncludes
+from ctview.tune.include_edits.public_headers import PublicHeaders
+from ctview.tune.include_edits.ranking import IncludeRanking
+from ctview.tune.include_edits.verifier import MOST_PAIRS, NO_BUDGET, Check, EditVerifier
 from ctview.tune.plan import Plan, Step
-from ctview.tune.possible_includes import PossibleIncludes
 from ctview.tune.project import Source
-from ctview.tune.public_headers import PublicHeaders
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.trials import Stage, Trials
 
@@ -32,8 +35,10 @@ PRICE = (
     "standard library may not provide. The patch shifts line numbers, and with them __LINE__."
 )
 _NOT_MEASURABLE = "Removing it saves no measurable time."
-_PAYS_WITHIN = 100  # clean builds, in which a line's saving must repay its verification
-_LEAST_IN_BATCH = 0.1  # of the best saving; a lesser line waits, as its failure undoes checks
+_PAYS_WITHIN = 100  # clean builds, within which a removal must save the time spent verifying it
+# A line that saves less than this fraction of the best saving waits for the next batch, because its
+# failure would make checks run again.
+_LEAST_IN_BATCH = 0.1
 _LEAST_TIMED = 3  # sources, for whose timing the budget is reserved
 _MOST_MOVES = 6
 _MOST_ROUNDS = 3
@@ -41,7 +46,7 @@ _MOST_OVER_BUDGET = 5  # lines, after which the search ends
 
 
 def try_includes(trials: Trials, remedy: Remedy) -> None:
-    """Fills in the remedy with the edits that are verified and measured within the budget."""
+    """Finds `#include` lines to remove or move, and verifies and times them within the budget."""
     remedy.details = ["Found no #include line that is safe to remove and saves measurable time."]
     if any(source.text for source in trials.sources):
         _Editing(trials, remedy).run()
@@ -49,8 +54,9 @@ def try_includes(trials: Trials, remedy: Remedy) -> None:
 
 class _Editing:
     def __init__(self, trials: Trials, remedy: Remedy) -> None:
-        self._trials, self._remedy, self._tree = trials, remedy, Tree(trials)
-        self._ranking, self._proof = Ranking(trials.project, self._tree), Proof(trials, self._tree)
+        self._trials, self._remedy, self._tree = trials, remedy, SourceTree(trials)
+        self._ranking = IncludeRanking(trials.project, self._tree)
+        self._verifier = EditVerifier(trials, self._tree)
         self._includes = PossibleIncludes(trials.project)
         self._public = PublicHeaders(trials, self._tree, self._includes)
         self._configurations = OtherConfigurations(self._tree, self._includes)
@@ -72,7 +78,7 @@ class _Editing:
             self._remedy.details = ["The budget was too small to verify an edit."]
 
     def _screened(self) -> list[Edit]:
-        """Returns lines to verify together. Each has passed the quick checks."""
+        """Returns the next batch of `#include` edits that have passed the quick checks."""
         stage, batch = Stage(self._remedy.id, "trying #include lines"), list[Edit]()
         ranked, best = self._ranking.candidates(self._verified.edits), 0.0
         while self._over_budget < _MOST_OVER_BUDGET and (candidate := next(ranked, None)):
@@ -84,16 +90,15 @@ class _Editing:
             self._tried.add(edit[:2])
             if not self._is_worth_trying(batch, edit, saving):
                 continue
-            [(_, passed)] = self._trials.each(stage, lambda line: self._screen(batch, line), [edit])
-            if passed:
+            if passed := self._trials.run_once(stage, partial(self._screen, batch, edit)):
                 batch.append(passed)
                 ranked = self._ranking.candidates([*self._verified.edits, *batch])
                 best = max(best, saving)
         return batch
 
     def _is_worth_trying(self, batch: Sequence[Edit], edit: Edit, saving: float) -> bool:
-        """Applies the checks that need no compile."""
-        if self._trials.left > 0 and (reason := self._protection(edit.file)):
+        """Returns whether an edit fits the budget and passes the checks that need no compile."""
+        if self._trials.can_afford(0) and (reason := self._protection(edit.file)):
             self._protected.add(edit.file)
             self._remedy.left_out.append((self._tree.name_of(edit.file), f"Not edited. {reason}"))
             return False
@@ -102,11 +107,11 @@ class _Editing:
             return False
         cost = self._cost(self._with([*batch, edit]))
         added = cost - self._cost(self._with(batch))
-        if added > _PAYS_WITHIN * self._trials.whole * saving / self._ranking.whole:
+        if added > _PAYS_WITHIN * self._trials.build_cpu * saving / self._ranking.total_size:
             return False
         for source in self._gaining(batch, edit)[:1]:
             cost += (1 + 2 * MOST_PAIRS) * self._trials.cost(source)
-        if cost >= self._trials.left:
+        if not self._trials.can_afford(cost):
             self._leave_out_for_budget(edit, cost)
             return False
         if reason := self._configurations.objection([*self._verified.edits, *batch], edit):
@@ -115,7 +120,7 @@ class _Editing:
         return True
 
     def _protection(self, file: str) -> str | None:
-        """Returns why no line of the file may be edited, if there is a reason."""
+        """Returns why no `#include` line of the file may be edited, or None if lines may be."""
         if not (self._ranking.is_header(file) or self._includes.is_included(file)):
             return None
         if reason := self._public.why_public(file):
@@ -126,39 +131,46 @@ class _Editing:
         return None
 
     def _screen(self, batch: Sequence[Edit], edit: Edit) -> Edit | None:
-        """Returns the edit if its header parses alone, and a source that gains parses faster."""
-        checks = self._proof.alone(edit.file) if self._ranking.is_header(edit.file) else []
+        """Runs the quick checks on an edit, and returns the edit if it passes, or else None.
+
+        The edited header must compile alone, and a source that benefits must parse faster. The
+        returned edit may move the line to sources that still need it.
+        """
+        checks = self._verifier.alone(edit.file) if self._ranking.is_header(edit.file) else []
         checks += [Check(source, is_quick=True) for source in self._gaining(batch, edit)]
         for check in checks:
             edited = self._with([*batch, edit])
-            if fault := self._proof.fault(check, edited):
+            if fault := self._verifier.fault(check, edited):
                 moved = self._moved(batch, edit, check) if fault != NO_BUDGET else None
-                if not moved or self._proof.fault(check, self._with([*batch, moved])):
+                if not moved or self._verifier.fault(check, self._with([*batch, moved])):
                     self._reject(edit, fault, edited)
                     return None
                 edit = moved
             elif check.is_quick:
-                if saves_time(self._trials, check.source, self._with(batch), edited):
+                if self._verifier.saves_time(check.source, self._with(batch), edited):
                     return edit
                 break
         self._leave_out(edit, _NOT_MEASURABLE)
         return None
 
     def _gaining(self, batch: Sequence[Edit], edit: Edit) -> list[Source]:
-        """Returns the sources that read less with the edit, the largest share first."""
+        """Returns the sources whose preprocessed text shrinks with an edit, by largest fraction."""
         gains = self._ranking.gains([*self._verified.edits, *batch], edit)
         shares: dict[Source, float] = {}
-        for source in self._proof.readers(edit.file):
+        for source in self._verifier.readers(edit.file):
             if source.text and _file_of(source) in gains:
                 shares[source] = gains[_file_of(source)] / max(1, source.text.size)
         return sorted(shares, key=lambda source: -shares[source])
 
     def _verify(self, batch: list[Edit]) -> None:
-        """Checks every reader. A line that breaks one moves there, or is given up."""
+        """Verifies a batch of edits on every source that reads an edited file.
+
+        A line whose removal breaks a source is moved into that source, or else is kept where it is.
+        """
         stage = Stage(self._remedy.id, "comparing object code")
         while batch:
             edited = self._with(batch)
-            if (cost := self._cost(edited)) > self._trials.left:
+            if not self._trials.can_afford(cost := self._cost(edited)):
                 self._leave_out_for_budget(batch.pop(), cost)
             elif failure := self._first_failure(stage, edited):
                 self._repair(batch, *failure)
@@ -170,15 +182,17 @@ class _Editing:
         failures: list[tuple[Check, str]] = []
 
         def run(check: Check) -> None:
-            if not failures and (fault := self._proof.fault(check, edited)):
+            if not failures and (fault := self._verifier.fault(check, edited)):
                 failures.append((check, fault))
 
         stage.done = stage.count = 0
-        self._trials.each(stage, run, self._checks(edited))
+        self._trials.run_stage(stage, run, self._checks(edited))
         return failures[0] if failures else None
 
     def _repair(self, batch: list[Edit], check: Check, fault: str) -> None:
-        """Moves or drops the first line with which the check fails."""
+        """Finds the first edit in the batch that makes a check fail, and moves its line or drops
+        it.
+        """
         size = len(batch)
         for edit in list(batch):
             if reason := self._obstacle(edit):
@@ -187,10 +201,10 @@ class _Editing:
         if len(batch) < size:
             return
         read = self._tree.reads[check.source]
-        suspects = [n for n, e in enumerate(batch) if not read.isdisjoint((e.file, *e.moved_to))]
+        suspects = [n for n, edit in enumerate(batch) if not read.isdisjoint(edit.files)]
 
         def fault_up_to(number: int) -> str:
-            return self._proof.fault(check, self._with(batch[: number + 1]))
+            return self._verifier.fault(check, self._with(batch[: number + 1]))
 
         first = bisect_left(suspects[:-1], True, key=lambda number: bool(fault_up_to(number)))
         number = suspects[first] if suspects else len(batch) - 1
@@ -204,7 +218,9 @@ class _Editing:
         self._drop_unmeasurable(batch, number)
 
     def _drop_unmeasurable(self, batch: list[Edit], changed: int) -> None:
-        """Drops lines that save nothing now that the line at this index has moved or stays."""
+        """Drops the edits that no longer save anything, after the edit at index `changed` was
+        altered.
+        """
         kept = batch[:changed]
         for edit in batch[changed:]:
             if self._gaining(kept, edit):
@@ -214,9 +230,13 @@ class _Editing:
         batch[:] = kept
 
     def _moved(self, batch: Sequence[Edit], edit: Edit, check: Check) -> Edit | None:
-        """Returns the edit with its line in the failed source too, if most of the gain stays."""
+        """Returns the edit changed so that it adds the `#include` to the source that failed a
+        check.
+
+        Returns None if that source cannot be edited, or if most of the saving would be lost.
+        """
         file, ranking = _file_of(check.source), self._ranking
-        if check.header or file in (edit.file, *edit.moved_to) or len(edit.moved_to) >= _MOST_MOVES:
+        if check.header or file in edit.files or len(edit.moved_to) >= _MOST_MOVES:
             return None
         if not ranking.may_edit(file) or self._protection(file):
             return None
@@ -229,7 +249,7 @@ class _Editing:
         """Times whole compiles, and proposes the edits if they save more than the noise."""
         trials, remedy = self._trials, self._remedy
         sources = self._timing_order(edited)
-        trials.each(Stage(remedy.id, "timing the edits"), self._time, enumerate(sources))
+        trials.run_stage(Stage(remedy.id, "timing the edits"), self._time, enumerate(sources))
         plan = Plan(edits=edited)
         saving = saving_of(trials, plan)
         if saving.is_gain:
@@ -246,7 +266,7 @@ class _Editing:
                 self._leave_out(edit, _NOT_MEASURABLE)
 
     def _timing_order(self, edited: EditedTree) -> list[Source]:
-        """Returns the affected sources, shuffled so that any first few are a fair sample."""
+        """Returns the sources affected by edits, shuffled so that any prefix is a fair sample."""
         sources = list(filter(edited.affects, self._trials.sources))
         random.Random(0).shuffle(sources)
         return sources
@@ -254,7 +274,7 @@ class _Editing:
     def _time(self, numbered: tuple[int, Source]) -> None:
         number, source = numbered
         steps = [Step((source,)), Step((source,), edits=self._verified)]
-        if self._trials.left > 2 * self._trials.cost(source):
+        if self._trials.can_afford(2 * self._trials.cost(source)):
             for step in steps if number % 2 else reversed(steps):
                 self._trials.measure(step)
 
@@ -266,10 +286,10 @@ class _Editing:
         return f"{place}: Move #include {edit.spelling} to {sources}."
 
     def _checks(self, edited: EditedTree) -> list[Check]:
-        """Returns all that the edits must pass, with the likelier failures first."""
+        """Returns all checks that the edited files must pass, those most likely to fail first."""
         checks: list[Check] = []
         for header in filter(self._ranking.is_header, edited.copies):
-            checks += self._proof.alone(header)
+            checks += self._verifier.alone(header)
         sources = filter(edited.affects, self._trials.project.sources)
         checks += map(Check, sorted(sources, key=lambda s: _file_of(s) not in edited.copies))
         return checks + [check._replace(toggles_ndebug=True) for check in checks]
@@ -278,10 +298,10 @@ class _Editing:
         """Returns the CPU seconds still needed to verify the edits and to time a sample."""
         timed = self._timing_order(edited)[:_LEAST_TIMED]
         timing = 2 * sum(map(self._trials.cost, timed))
-        return self._proof.cost(self._checks(edited), edited) + timing
+        return self._verifier.cost(self._checks(edited), edited) + timing
 
     def _obstacle(self, edit: Edit) -> str | None:
-        return self._proof.obstacle(edit.file, is_header=self._ranking.is_header(edit.file))
+        return self._verifier.obstacle(edit.file, is_header=self._ranking.is_header(edit.file))
 
     def _with(self, batch: Sequence[Edit]) -> EditedTree:
         return EditedTree(self._tree, [*self._verified.edits, *batch])
@@ -295,11 +315,8 @@ class _Editing:
     def _leave_out_for_budget(self, edit: Edit, cost: float) -> None:
         self._over_budget += 1
         seconds = max(1, math.ceil(cost - self._trials.left))
-        self._leave_out(
-            edit,
-            f"The budget ran out: verifying and timing the edit needs about {seconds} s more of "
-            "CPU time. Raise --budget.",
-        )
+        needed = f"verifying and timing the edit needs about {seconds} s more of CPU time"
+        self._leave_out(edit, f"The budget ran out: {needed}. Raise --budget.")
 
     def _leave_out(self, edit: Edit, reason: str) -> None:
         line = f"#include {edit.spelling} on line {edit.line} stays. {reason}"

@@ -1,4 +1,4 @@
-"""Times the build's links with each faster linker that is installed."""
+"""The remedy `linker`: times the build's links with mold, lld and gold, where installed."""
 
 from __future__ import annotations
 
@@ -13,22 +13,24 @@ from ctview.model.display import counted, quantity, share
 from ctview.source.demangle import demangle
 from ctview.toolchain.command import COMPILER
 from ctview.toolchain.compile import GCC
+from ctview.tune.checks.symbols import exported_symbols
+from ctview.tune.compile_flags import has_lto
 from ctview.tune.figures import Pair
-from ctview.tune.levels import has_lto
-from ctview.tune.links import exports_of, run_link
+from ctview.tune.links import run_link
 from ctview.tune.plan import Plan
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.trials import Stage, Trials
 
 _LINKERS = ("mold", "lld", "gold")
-_WHILE_TIMED = {"mold": ("-Wl,--no-fork",)}  # or its work is done by a child that nobody waits for
+# otherwise mold works in a child process whose CPU time is not measured
+_WHILE_TIMED = {"mold": ("-Wl,--no-fork",)}
 _LEAST_SHARE, _LONG_LINK = 0.02, 1.0  # of the build, and seconds: either makes links matter
 _ENOUGH_TIME, _MOST_TURNS = 0.3, 5  # a short link is repeated
-_NO_ROOM = "the budget left no room for it"
+_NO_BUDGET = "not tried, because the budget ran out"
 
 
 class _Unfit(Exception):
-    """A linker cannot be used, or cannot be proven."""
+    """A linker fails, changes the exported symbols, or cannot be timed within the budget."""
 
 
 class _Linked(NamedTuple):
@@ -39,38 +41,41 @@ class _Linked(NamedTuple):
 def try_linkers(
     trials: Trials, remedy: Remedy, objection: Callable[[str], str] = lambda option: ""
 ) -> None:
-    """Races the linkers on the costliest link, and plans the fastest that can do all links.
+    """Times each installed linker on the slowest link, and plans the fastest that passes checks.
 
-    `objection` says how a program would differ under a linker option, if it would.
+    The chosen linker must succeed on every link. `objection` takes a linker option, and returns how
+    a program would differ with it, or "".
     """
-    commands = {each.command.output: each.command for each in trials.project.links}.values()
-    links = [each for each in commands if COMPILER.fullmatch(os.path.basename(each.words[0]))]
-    installed = [each for each in _LINKERS if shutil.which(f"ld.{each}")]
+    commands = {link.command.output: link.command for link in trials.project.links}.values()
+    links = [link for link in commands if COMPILER.fullmatch(os.path.basename(link.words[0]))]
+    installed = [name for name in _LINKERS if shutil.which(f"ld.{name}")]
     if reason := _why_not(trials, links, installed):
         remedy.details = [reason]
         return
-    links.sort(key=lambda each: -_cost(trials, each))
+    links.sort(key=lambda link: -_cost(trials, link))
     notes: dict[str, str] = {}
-    if any(each.compile.family == GCC and has_lto(each.compile) for each in trials.sources):
+    if any(source.compile.family == GCC and has_lto(source.compile) for source in trials.sources):
         notes["lld"] = "it cannot run GCC's link-time optimizer"  # fat objects would hide that
 
     def timed(name: str, some: Sequence[Command]) -> list[Pair]:
         stage = Stage(remedy.id, f"linking with {name}")
         try:
-            if 2 * sum(_cost(trials, each) for each in some) > trials.left:
-                raise _Unfit(_NO_ROOM)
+            if not trials.can_afford(2 * sum(_cost(trials, link) for link in some)):
+                raise _Unfit(_NO_BUDGET)
             spare = trials.left / (2 * len(installed) * len(links))
-            return [p for _, p in trials.each(stage, lambda k: _pair(trials, k, name, spare), some)]
+            results = trials.run_stage(stage, lambda link: _pair(trials, link, name, spare), some)
+            return [pair for _, pair in results]
         except _Unfit as problem:
             notes[name] = str(problem)
             return []
 
-    race = {
-        name: won[0] for name in installed if name not in notes and (won := timed(name, links[:1]))
-    }
-    for name in sorted(race, key=lambda each: race[each].after / race[each].before):
-        before, after = (quantity(each, "seconds") for each in race[name])
-        notes[name] = f"{after} in place of {before} for {os.path.basename(links[0].output or '')}"
+    race = {}
+    for name in installed:
+        if name not in notes and (pairs := timed(name, links[:1])):
+            race[name] = pairs[0]
+    for name in sorted(race, key=lambda name: race[name].after / race[name].before):
+        before, after = (quantity(seconds, "seconds") for seconds in race[name])
+        notes[name] = f"{after} instead of {before} for {os.path.basename(links[0].output or '')}"
         if remedy.linked or race[name].after >= race[name].before:
             continue
         if why := objection(f"-fuse-ld={name}"):
@@ -81,24 +86,25 @@ def try_linkers(
                 f"With {name}, {counted(len(links), 'link')} ran and exported the same symbols. "
                 f"Not checked: that the outputs run. Whoever builds this way needs {name}."
             )
-    is_poor = set(notes.values()) == {_NO_ROOM}
-    head = "The budget left no room for it." if is_poor else "No other linker is proven faster."
-    remedy.details = [
-        f"Link with {remedy.plan.link_options[0]}." if remedy.linked else head,
-        *(f"{name}: {notes[name]}." for name in installed if not is_poor),
-    ]
+    if set(notes.values()) == {_NO_BUDGET}:
+        remedy.details = ["Not tried, because the budget ran out."]
+        return
+    head = "No other linker was verified to be faster."
+    if remedy.linked:
+        head = f"Link with {remedy.plan.link_options[0]}."
+    remedy.details = [head, *(f"{name}: {notes[name]}." for name in installed)]
 
 
 def _why_not(trials: Trials, links: Sequence[Command], installed: Sequence[str]) -> str:
     if not links:
-        return "No link is known."
-    if any(word.startswith(("-fuse-ld=", "--ld-path")) for each in links for word in each.words):
+        return "Found no link command."
+    if any(word.startswith(("-fuse-ld=", "--ld-path")) for link in links for word in link.words):
         return "The build chooses its linker already."
-    if any(each.output not in trials.link_cpu for each in links):
+    if any(link.output not in trials.link_cpu for link in links):
         return "Not every link could be run; build once first."
-    costs = [_cost(trials, each) for each in links]
-    if sum(costs) < _LEAST_SHARE * trials.whole and max(costs) < _LONG_LINK:
-        return f"Links take only {share(sum(costs), trials.whole)} of the build."
+    costs = [_cost(trials, link) for link in links]
+    if sum(costs) < _LEAST_SHARE * trials.build_cpu and max(costs) < _LONG_LINK:
+        return f"Links take only {share(sum(costs), trials.build_cpu)} of the build."
     return "" if installed else "None of lld, mold and gold is installed."
 
 
@@ -107,28 +113,30 @@ def _cost(trials: Trials, link: Command) -> float:
 
 
 def _pair(trials: Trials, link: Command, name: str, spare: float) -> Pair:
-    """Runs the link in turns with its own linker and the named one. Repeats may take `spare`."""
+    """Returns a link's mean CPU time with its own linker and with the named one, run alternately.
+
+    A short link is repeated, using at most `spare` seconds. Raises _Unfit if the named linker fails
+    or exports different symbols.
+    """
     cost = max(_cost(trials, link), 0.001)
     turns = max(1, min(_MOST_TURNS, round(_ENOUGH_TIME / cost), int(spare / (2 * cost))))
     options = f"-fuse-ld={name}", *_WHILE_TIMED.get(name, ())
     runs = [(_linked(trials, link), _linked(trials, link, *options)) for _ in range(turns)]
     plain, changed = runs[0]
-    for symbols, change in (
-        (plain.exports - changed.exports, "no longer"),
-        (changed.exports - plain.exports, "newly"),
-    ):
-        if symbols:
-            output = os.path.basename(link.output or "")
-            raise _Unfit(f"{output} would {change} export `{demangle(min(symbols))}`")
-    return Pair(*(mean(each.cpu for each in side) for side in zip(*runs, strict=True)))
+    output = os.path.basename(link.output or "")
+    if lost := plain.exports - changed.exports:
+        raise _Unfit(f"{output} would no longer export `{demangle(min(lost))}`")
+    if added := changed.exports - plain.exports:
+        raise _Unfit(f"{output} would newly export `{demangle(min(added))}`")
+    return Pair(*(mean(run.cpu for run in side) for side in zip(*runs, strict=True)))
 
 
 def _linked(trials: Trials, link: Command, *more: str) -> _Linked:
     outcome, output = run_link(trials.runner, link, *more), os.path.basename(link.output or "")
-    exports = exports_of(outcome.output) if outcome.ok else None
+    exports = exported_symbols(outcome.output) if outcome.ok else None
     outcome.discard()
     if not outcome.ok:
-        raise _Unfit(f"{output} does not link{'' if more else ' unchanged'}: {outcome.problem}")
+        raise _Unfit(f"{output} does not link{'' if more else ' as it is'}: {outcome.problem}")
     if exports is None:
         raise _Unfit(f"nm cannot list what {output} exports")
     return _Linked(outcome.cpu, exports)

@@ -1,4 +1,4 @@
-"""Chooses, by trial, the headers to precompile for sources that may share them."""
+"""The remedy `precompiled-header`: times candidate lists of headers, and chooses the best."""
 
 from __future__ import annotations
 
@@ -10,28 +10,27 @@ from typing import NamedTuple
 
 from ctview.experiment.preprocess import NotPreprocessed
 from ctview.toolchain.command import Argument
-from ctview.tune.checks.company import changed_sources
+from ctview.tune.checks.preprocessed_diff import changed_sources
 from ctview.tune.checks.same_code import CodeVerifier
 from ctview.tune.plan import Group, PrecompiledHeader, Step
 from ctview.tune.project import Source
 from ctview.tune.remedies.header_lists import FEWEST_USERS, HeaderLists, macros_of, varying_macros
-from ctview.tune.trials import Trials, spread
+from ctview.tune.trials import Trials, sample_by_cost
 
 CHECKED = (
-    "The compiler really uses it, and gives each source the same unoptimized code with it as "
-    "without."
+    "The compiler does use the precompiled header, and each source compiles to the same "
+    "unoptimized code with and without it."
 )
-PRICE = "The first edit of one of the project's headers in it rebuilds all its users."
+PRICE = "The first edit of a precompiled project header rebuilds every source that uses it."
 _TRIED_UNITS = 3
-_CHEAPER = (
-    0.75  # of the users, from which the tried ones come: a long compile's noise hides the gain
-)
-_QUICKER_EDIT = 0.25  # the share of a median compile that a header must save to count for edits
-_PRICE_OF_QUICKER_EDITS = 0.06  # of its users' time, that such a header may add to a clean build
+_CHEAPER = 0.75  # only this cheapest fraction is timed, as a long compile's noise hides the gain
+# the fraction of a median compile that a header must save to speed up edits
+_QUICKER_EDIT = 0.25
+_PRICE_OF_QUICKER_EDITS = 0.06  # the fraction of its users' time that such a header may add
 
 
 class Choice(NamedTuple):
-    """A precompiled header that was tried."""
+    """A precompiled header, the sources that can use it, and its measured gain and cost."""
 
     pch: PrecompiledHeader
     users: list[Source]
@@ -39,11 +38,15 @@ class Choice(NamedTuple):
     cost: float  # of building it
 
     def net(self, compiles: int) -> float:
-        """Returns what it saves when so many compiles use it."""
+        """Returns the CPU seconds saved if this many compiles use the header, minus building it."""
         return compiles * self.gain - self.cost
 
     def is_worth(self, trials: Trials, compiles: int) -> bool:
-        """Says whether it speeds up a clean build, or else edits at a small cost to that."""
+        """Returns whether the precompiled header is worth building for this many compiles.
+
+        It is if it speeds up a clean build, or if it speeds up incremental rebuilds and slows a
+        clean build only a little.
+        """
         costs = [trials.cost(source) for source in self.users]
         speeds_up_edits = self.gain >= _QUICKER_EDIT * median(costs)
         allowed = _PRICE_OF_QUICKER_EDITS * sum(costs) if speeds_up_edits else 0
@@ -51,7 +54,7 @@ class Choice(NamedTuple):
 
 
 class Precompiling:
-    """Finds the headers. `left_out` says why a source does not use its cluster's."""
+    """Chooses and checks precompiled headers. `left_out` has the reason for each source without."""
 
     def __init__(self, trials: Trials, verifier: CodeVerifier) -> None:
         self._trials, self._verifier = trials, verifier
@@ -60,7 +63,10 @@ class Precompiling:
         self.lacked_budget = False
 
     def choose(self, lists: HeaderLists, cluster: Sequence[Source]) -> Choice | None:
-        """Tries one or two lists of headers on a few of the sources, and returns the better."""
+        """Times one or two candidate precompiled headers on a few sources, and returns the better.
+
+        Returns None if no candidate saves more time than it takes to build.
+        """
         trials, tried, sample = self._trials, list[Choice](), list[Source]()
         for headers in lists.lists(cluster) if len(cluster) >= FEWEST_USERS else ():
             overlaps = lists.overlaps(headers, cluster)
@@ -68,7 +74,8 @@ class Precompiling:
                 continue
             users = [*overlaps]
             model = max(users, key=overlaps.__getitem__)  # its include path finds the most
-            pch = header_without(headers, model, varying_macros(cluster) & macros_of(model).keys())
+            varying = varying_macros(cluster) & macros_of(model).keys()
+            pch = header_without_macros(headers, model, varying)
             own, own_files = lists.own_part(headers)
             pch = replace(pch, own=own, own_files=own_files)
             if not all(name.startswith("<") for name in headers):
@@ -77,10 +84,10 @@ class Precompiling:
                 continue
             if not sample or not set(sample) <= set(users):
                 cheaper = sorted(users, key=trials.cost)[: round(_CHEAPER * len(users))]
-                sample = spread(cheaper, _TRIED_UNITS, trials.cost)
+                sample = sample_by_cost(cheaper, _TRIED_UNITS, trials.cost)
             if tried and sum(self._changes_text(source, pch) for source in sample) > 1:
                 continue
-            if trials.left < 3 * sum(map(trials.cost, sample)):
+            if not trials.can_afford(3 * sum(map(trials.cost, sample))):
                 self.lacked_budget = True
                 break
             if timed := self._timed(pch, sample):
@@ -90,20 +97,19 @@ class Precompiling:
         best = max(tried, key=lambda choice: choice.net(len(choice.users)))
         for source in cluster:
             if source not in best.users:
-                self.left_out[source] = "it reads too little of these headers to gain"
+                self.left_out[source] = "it includes too few of the precompiled headers to benefit"
         return best if best.net(len(best.users)) > 0 else None
 
     def is_safe(self, group: Group, pch: PrecompiledHeader) -> bool:
-        """Says whether the sources' text stays the same behind the header."""
+        """Returns whether the sources preprocess to the same text with the precompiled header."""
         try:
             changed = changed_sources(self._trials, Step(group, pch))
         except NotPreprocessed as problem:
-            self.left_out |= dict.fromkeys(group, f"with it, {problem}")
+            self.left_out |= dict.fromkeys(group, f"with the precompiled header, {problem}")
             return False
         for source, file in changed.items():
-            self.left_out[source] = (
-                f"the text of {file} would change, as by a macro that comes too late"
-            )
+            why = "probably because it defines a macro before an #include"
+            self.left_out[source] = f"precompiling changes how {file} expands, {why}"
         return not changed
 
     def _changes_text(self, source: Source, pch: PrecompiledHeader) -> bool:
@@ -112,11 +118,14 @@ class Precompiling:
         return True
 
     def _timed(self, pch: PrecompiledHeader, sample: list[Source]) -> tuple[float, float] | None:
-        """Returns the gain of one compile, and the cost of the header."""
+        """Returns the CPU seconds that a precompiled header saves per compile, and takes to build.
+
+        Returns None if the header does not build or saves nothing.
+        """
         trials = self._trials
         built = trials.header(Step((), pch))
         if not built.ok:
-            self.notes.append(f"A header for {pch.model.target} did not build: {built.problem}")
+            self.notes.append(f"Precompiling for {pch.model.target} failed: {built.problem}")
             return None
         gains = []
         for source in sample:
@@ -128,12 +137,13 @@ class Precompiling:
         return (gain, built.cpu) if gain > 0 else None
 
 
-def header_without(
+def header_without_macros(
     headers: tuple[str, ...], model: Source, macros: Collection[str]
 ) -> PrecompiledHeader:
-    """Returns a header with the model's flags, less some macros.
+    """Returns a precompiled header that is built with the flags of `model`, minus some macros.
 
-    A compiler refuses a header that was built with a macro that the source's command lacks.
+    A compiler rejects a precompiled header that was built with a macro which the source's own
+    command does not define.
     """
     if not macros:
         return PrecompiledHeader(headers, model)

@@ -1,4 +1,4 @@
-"""What trying a remedy found."""
+"""Defines `Remedy`, the findings about one way to speed up a build."""
 
 from __future__ import annotations
 
@@ -11,11 +11,14 @@ from ctview.tune.plan import Plan
 
 @dataclass
 class Remedy:
-    """One remedy by itself. It is filled in as the trials go, so that stopping loses nothing."""
+    """The plan, saving and explanations for one way to speed up a build, such as `unity`.
+
+    The fields are updated as the trials run, so an interrupted run can still report them.
+    """
 
     id: str
     checked: str = ""  # what was checked, and what was not
-    price: str = ""
+    price: str = ""  # the trade-off of applying it
     plan: Plan = field(default_factory=Plan)
     linked: Sequence[Pair] = ()  # the links that it changes
     details: list[str] = field(default_factory=list)  # what was decided, or why nothing was

@@ -1,8 +1,7 @@
-"""Groups sources into unity files, and leaves out those that clash."""
+"""The remedy `unity`: groups sources into unity files, and leaves out those that conflict."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, pairwise
@@ -12,24 +11,24 @@ import psutil
 
 from ctview.experiment.preprocess import NotPreprocessed
 from ctview.model.display import counted, quantity
-from ctview.tune.checks.company import changed_sources
+from ctview.tune.checks.preprocessed_diff import changed_sources
 from ctview.tune.checks.same_code import CodeVerifier, NotCompiled
 from ctview.tune.checks.unit_text import is_toolchain, words_in
-from ctview.tune.history import files_read_by
+from ctview.tune.containers import grouped_by
 from ctview.tune.plan import Group, Step
-from ctview.tune.project import Source
+from ctview.tune.project import Source, files_read_by
 from ctview.tune.scope import Scope
 from ctview.tune.trials import Stage, Trials
 
 CHECKED = (
-    "The compiler gives each source the same unoptimized code in its group as alone, and no "
-    "private variable is shared."
+    "Each source compiles to the same unoptimized code in its unity file as alone, and no two "
+    "sources come to share a static variable."
 )
 PRICE = (
-    "A group needs more memory. A program takes a static library's group whole, so it can grow, "
-    "and can no longer replace one of its objects."
+    "A unity file needs more memory to compile. A program links a static library's unity object "
+    "whole, so the program can grow, and can no longer override just one source of the group."
 )
-NO_BUDGET = "the budget ran out before its group was tried"
+NO_BUDGET = "the budget ran out before its unity group was tried"
 _LARGEST = 12  # sources in a group; more save little, and slow each rebuild
 _REGROUPED_FROM = 16  # sources in a set; in a smaller one, what is left out stays out
 _ATTEMPTS = 5
@@ -37,14 +36,17 @@ _SHARE_OF_MEMORY = 0.8
 
 
 class Grouping:
-    """Finds the groups. `left_out` says why each other source is in none."""
+    """Forms and verifies unity groups. `left_out` has the reason for each source in no group."""
 
     def __init__(self, trials: Trials, verifier: CodeVerifier) -> None:
         self._trials, self._verifier = trials, verifier
         self.left_out: dict[Source, str] = {}
 
     def candidates(self, sets: Sequence[Sequence[Source]], scope: Scope) -> list[Group]:
-        """Returns groups in which no source's preprocessed text changes. That saves compiles."""
+        """Returns unity groups in which no source's preprocessed text changes.
+
+        This filter is cheap, and saves compiling groups that would fail verification.
+        """
         trials, stage = self._trials, Stage("unity", "looking for macros and names that clash")
         size = max(2, min(_LARGEST, ceil(sum(map(len, sets)) / trials.runner.jobs)))
         sets = [[source for source in members if self._may_join(source, scope)] for members in sets]
@@ -52,28 +54,31 @@ class Grouping:
         first = [group for members in sets for group in _parts(members, size, scope.earlier_groups)]
         large = [members for members in sets if len(members) >= _REGROUPED_FROM]
         if trials.left < sum(map(trials.cost, chain.from_iterable(large))):
-            large = []  # reading their names takes about as long as compiling them
-        names = dict(trials.each(stage, self._private_names, chain.from_iterable(large)))
-        first = [self._without_namesakes(group, names) for group in first]
-        groups = [group for _, group in trials.each(stage, self._cleared, first)]
+            large = []  # finding their static names takes about as long as compiling them
+        names = dict(trials.run_stage(stage, self._private_names, chain.from_iterable(large)))
+        first = [self._without_name_clashes(group, names) for group in first]
+        groups = [group for _, group in trials.run_stage(stage, self._without_macro_clashes, first)]
         second = []
         for members in large:
             rest = [source for source in members if source in self.left_out]
             second += _packed(rest, names, size)
-        for _, group in trials.each(stage, self._cleared, second):
+        for _, group in trials.run_stage(stage, self._without_macro_clashes, second):
             groups.append(group)
             for source in group if len(group) > 1 else ():
                 del self.left_out[source]
         return [group for group in groups if len(group) > 1]
 
     def proven(self, group: Group, scope: Scope) -> list[Group]:
-        """Verifies and times the group, less any source that it would change or break."""
+        """Compiles, verifies and times a unity group, dropping sources that it changes or breaks.
+
+        Returns the groups that remain: none, one, or several if the group needed too much memory.
+        """
         trials = self._trials
         room = _SHARE_OF_MEMORY * psutil.virtual_memory().total / trials.runner.jobs
         for _ in range(_ATTEMPTS):
             if len(group) < 2:
                 return []
-            if trials.left < 0.3 * sum(map(trials.cost, group)):
+            if not trials.can_afford(0.3 * sum(map(trials.cost, group))):
                 self.left_out |= dict.fromkeys(group, NO_BUDGET)
                 return []
             faults = self._link_faults(group, scope)
@@ -87,16 +92,17 @@ class Grouping:
                     return [group]
                 elif len(group) > 3:
                     halves = _even_parts(group, ceil(len(group) / 2))
-                    return [
-                        part for half in halves for part in self.proven(self._cleared(half), scope)
-                    ]
+                    cleared = map(self._without_macro_clashes, halves)
+                    return [part for half in cleared for part in self.proven(half, scope)]
                 else:
                     peak = quantity(outcome.peak, "bytes")
-                    faults = dict.fromkeys(group, f"its group took {peak}, too much for each core")
+                    why = f"its unity file needs {peak} of memory, too much to run on every core"
+                    faults = dict.fromkeys(group, why)
             self.left_out |= faults
-            group = self._cleared(tuple(source for source in group if source not in faults))
+            rest = tuple(source for source in group if source not in faults)
+            group = self._without_macro_clashes(rest)
         if len(group) > 1:
-            self.left_out |= dict.fromkeys(group, "too many other sources of its group clashed")
+            self.left_out |= dict.fromkeys(group, "its unity group has too many conflicts")
         return []
 
     def _may_join(self, source: Source, scope: Scope) -> bool:
@@ -105,22 +111,25 @@ class Grouping:
         return not why
 
     def _private_names(self, source: Source) -> set[str]:
-        """Returns the static names that only the source itself spells. They predict clashes."""
+        """Returns the names with internal linkage that appear in a source file but not its headers.
+
+        Two sources that share such a name are likely to conflict in a unity file.
+        """
         with suppress(NotCompiled):  # the comparison reports that
             names = self._verifier.plain(source).private
             for file in files_read_by(source) - {source.text and source.text.source}:
                 if not is_toolchain(file):
-                    names = {name for name in names if os.fsencode(name) not in words_in(file)}
-            return {name for name in names if os.fsencode(name) in words_in(source.compile.path)}
+                    names = names - words_in(file)
+            return names & words_in(source.compile.path)
         return set()
 
-    def _without_namesakes(self, group: Group, names: Mapping[Source, set[str]]) -> Group:
+    def _without_name_clashes(self, group: Group, names: Mapping[Source, set[str]]) -> Group:
         kept: list[Source] = []
         for source in group:
             own = names.get(source, set())
             if rival := next((other for other in kept if own & names.get(other, set())), None):
                 name = min(own & names[rival])
-                self.left_out[source] = f"it and {rival.name} each have a private `{name}`"
+                self.left_out[source] = f"it and {rival.name} both define a file-local `{name}`"
             else:
                 kept.append(source)
         return tuple(kept)
@@ -135,10 +144,10 @@ class Grouping:
 
     @staticmethod
     def _in_group(faults: dict[Source, str]) -> dict[Source, str]:
-        return {source: f"in its group, {why}" for source, why in faults.items()}
+        return {source: f"in a unity file, {why}" for source, why in faults.items()}
 
-    def _cleared(self, group: Group) -> Group:
-        """Returns the group less the sources whose macros would change others, or the reverse."""
+    def _without_macro_clashes(self, group: Group) -> Group:
+        """Returns the unity group without the sources whose macros conflict with the others."""
         while len(group) > 1 and (fault := self._macro_clash(group)):
             self.left_out[fault[0]] = fault[1]
             group = tuple(source for source in group if source is not fault[0])
@@ -148,24 +157,27 @@ class Grouping:
         if not (changed := self._changed(group)):
             return None
         victim, where = next(iter(changed.items()))
-        earlier = group[: group.index(victim)]
-        cause = next((each for each in earlier if victim in self._changed((each, victim))), None)
-        if cause is None:
+        for cause in group[: group.index(victim)]:
+            if victim in self._changed((cause, victim)):
+                break
+        else:
             return victim, f"in a unity file, {where}"
 
         def still_changed(dropped: Source) -> int:
-            return len(self._changed(tuple(each for each in group if each is not dropped)))
+            return len(self._changed(tuple(source for source in group if source is not dropped)))
 
         if still_changed(victim) < still_changed(cause):
-            return victim, f"after {cause.name}, {where}: a macro leaks, or is defined too late"
-        return cause, f"when {victim.name} follows it, {where}, by a pragma or a macro that leaks"
+            why = "because a macro leaks or is defined too late"
+            return victim, f"after {cause.name} in a unity file, {where}, {why}"
+        why = "probably through a leaked macro or pragma"
+        return cause, f"when {victim.name} follows it in a unity file, {where}, {why}"
 
     def _changed(self, group: Group) -> dict[Source, str]:
         try:
             changed = changed_sources(self._trials, Step(group)) if len(group) > 1 else {}
         except NotPreprocessed as problem:
             return {group[-1]: f"preprocessing fails ({problem})"}
-        return {source: f"the text of {file} changes" for source, file in changed.items()}
+        return {source: f"{file} expands differently" for source, file in changed.items()}
 
 
 def described(groups: Sequence[Group]) -> str:
@@ -173,16 +185,16 @@ def described(groups: Sequence[Group]) -> str:
 
 
 def _by_borrowers(sources: Sequence[Source], scope: Scope) -> list[list[Source]]:
-    """Divides sources by the targets that take their objects, as those take a group whole."""
-    parts: dict[frozenset[str], list[Source]] = {}
-    for source in sources:
-        targets = frozenset(borrower.target for borrower in scope.borrowers.get(source, ()))
-        parts.setdefault(targets, []).append(source)
-    return list(parts.values())
+    """Groups sources by the targets reusing their objects, as a unity object is reused whole."""
+
+    def targets(source: Source) -> frozenset[str]:
+        return frozenset(borrower.target for borrower in scope.borrowers.get(source, ()))
+
+    return list(grouped_by(sources, targets).values())
 
 
 def _parts(sources: Sequence[Source], size: int, earlier: Sequence[Group]) -> list[Group]:
-    """Keeps the groups of an earlier result, and makes new ones only of the other sources."""
+    """Divides sources into unity groups, keeping the `earlier` groups of a previous tune run."""
     kept = [tuple(source for source in sources if source in group) for group in earlier]
     kept = [group for group in kept if len(group) > 1]
     grouped = {source for group in kept for source in group}
@@ -190,7 +202,7 @@ def _parts(sources: Sequence[Source], size: int, earlier: Sequence[Group]) -> li
 
 
 def _packed(sources: Sequence[Source], names: Mapping[Source, set[str]], size: int) -> list[Group]:
-    """Puts each source into the first group that has room, and none of its private names."""
+    """Packs sources into unity groups of at most `size`, so that no two share a static name."""
     groups: list[list[Source]] = []
     for source in sources:
         for group in groups:
@@ -203,7 +215,10 @@ def _packed(sources: Sequence[Source], names: Mapping[Source, set[str]], size: i
 
 
 def _even_parts(sources: Sequence[Source], size: int) -> list[Group]:
-    """Cuts the sources into runs, which keeps the order of their initializers."""
+    """Cuts the sources into consecutive groups of similar size, at most `size` each.
+
+    Keeping the sources in order keeps the order of their static initializers.
+    """
     count = ceil(len(sources) / size)
     ends = [len(sources) * n // count for n in range(count + 1)] if count else []
     return [tuple(sources[a:b]) for a, b in pairwise(ends) if b - a > 1]

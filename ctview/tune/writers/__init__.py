@@ -1,1 +1,1 @@
-"""Writes a plan as files that a build tool can use."""
+"""Writes a tuning plan as files for CMake, make or Meson."""

@@ -1,4 +1,4 @@
-"""Writes a plan as a result in `ctview.cmake`, which CMake includes with no edit of the project."""
+"""Writes a tuning plan as `ctview.cmake`, which applies it without edits to the project."""
 
 from __future__ import annotations
 
@@ -14,13 +14,14 @@ from pathlib import Path
 
 from ctview.toolchain.quoting import for_cmake
 from ctview.tune.checks.unit_text import is_toolchain
+from ctview.tune.compile_flags import flags_of
 from ctview.tune.configuration import Configuration
+from ctview.tune.containers import grouped_by
 from ctview.tune.plan import Plan, PrecompiledHeader
 from ctview.tune.project import Project, Source
 from ctview.tune.scratch_build import HOOK, OTHER_HOOKS, SWITCH, users_hooks
-from ctview.tune.stand_ins import flags_of
 from ctview.tune.writers.cmake_rules import HOOK_FILE, LAUNCHER_FILE, rule_files, text_of
-from ctview.tune.writers.handover import Handover, shown
+from ctview.tune.writers.handover import Handover, shell_path
 
 _RESULT = re.compile(r"\n# Result (\w+),.*?\n# End of the result\.\n", re.DOTALL)
 _LANGUAGES = {"c": "C", "c++": "CXX"}
@@ -32,7 +33,10 @@ _WIDTH = 100
 def write(
     project: Project, plan: Plan, configuration: Configuration, folder: str, cores: int
 ) -> Handover:
-    """Returns the files, with the earlier results for other configurations, and the commands."""
+    """Returns the CMake files that apply a tuning plan, and the commands to use them.
+
+    The results that `folder` already has for other configurations are kept.
+    """
     path, files = os.path.join(folder, HOOK_FILE), result_files(project, plan, configuration)
     with suppress(FileNotFoundError):
         for earlier in _RESULT.finditer(os.fsdecode(Path(path).read_bytes())):
@@ -43,7 +47,7 @@ def write(
         settings.append(f"-D{OTHER_HOOKS}={others}")
     if SWITCH in project.cache:
         settings.append(f"-D{SWITCH}=ON")
-    build = shown(project.folder)
+    build = shell_path(project.folder)
     again = shlex.join(project.command) or f"cmake --build {build} -j {cores}"
     notes = [
         f"To undo it: cmake -D{SWITCH}=OFF {build}",
@@ -56,13 +60,13 @@ def write(
 
 
 def result_key(configuration: Configuration) -> str:
-    """Returns the name of the result for this project, compiler and options."""
+    """Returns a short hash that identifies the project, toolchain and options of a CMake build."""
     identity = configuration.project, configuration.toolchain, sorted(configuration.options.items())
     return hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
 
 
 def files_digest(*paths: str) -> str:
-    """Returns what rules.cmake compares to notice an edit."""
+    """Returns the digest of files' contents, computed as rules.cmake does to detect an edit."""
     digests = ""
     for path in paths:
         with suppress(OSError):
@@ -71,7 +75,7 @@ def files_digest(*paths: str) -> str:
 
 
 def portable_name(project: Project, path: str) -> str:
-    """Returns a name that holds in another checkout or build folder too."""
+    """Returns a path relative to the source or build folder, so it is valid in any checkout."""
     places = [(project.root, ""), (project.folder, _IN_BUILD_FOLDER)]
     for place, start in sorted(places, key=lambda pair: -len(pair[0])):
         if path.startswith(os.path.join(place, "")):
@@ -80,14 +84,14 @@ def portable_name(project: Project, path: str) -> str:
 
 
 def local_path(project: Project, name: str) -> str:
-    """Undoes `portable_name`."""
+    """Converts a name from `portable_name` back to a path in this checkout."""
     if name.startswith(_IN_BUILD_FOLDER):
         return os.path.join(project.folder, name.removeprefix(_IN_BUILD_FOLDER))
     return name if name.startswith("<") else os.path.join(project.root, name)
 
 
 def result_files(project: Project, plan: Plan, configuration: Configuration) -> dict[str, str]:
-    """Returns, by name, a ctview.cmake that has only this result, and the files that it needs."""
+    """Returns the text of ctview.cmake for this plan alone, and of its helper files, by name."""
     description = re.sub(r"[^\w .+-]", "?", configuration.description)
     lines = [
         f"# Result {result_key(configuration)}, for {description}.",
@@ -103,11 +107,9 @@ class _ResultWriter:
         self._numbers = {pch: n for n, pch in enumerate(dict.fromkeys(plan.pch.values()), 1)}
         self._alone_with_header = plan.headers_alone()
         self._checksums = include_checksums([*self._alone_with_header])
-        self._sources: dict[str, list[Source]] = {}  # by target, in the project's order
-        by_key = {(source.target, source.compile.path): source for source in project.sources}
-        for key in configuration.sources:
-            if key in by_key:
-                self._sources.setdefault(key[0], []).append(by_key[key])
+        by_key = {source.key: source for source in project.sources}
+        in_order = (by_key[key] for key in configuration.sources if key in by_key)
+        self._sources = grouped_by(in_order, lambda source: source.target)
 
     def lines(self) -> Iterator[str]:
         configuration, plan = self._configuration, self._plan
@@ -126,8 +128,8 @@ class _ResultWriter:
 
     def _header_lines(self, header: PrecompiledHeader, number: int) -> Iterator[str]:
         line = f"ctview_header({number} LANGUAGE {_LANGUAGES[header.model.language or '']}"
-        # A target builds its own header only where no stand-in can have its flags, because
-        # `$<TARGET_OBJECTS>` would then list the header among the objects.
+        # A target builds its own precompiled header only if no helper target can copy its flags,
+        # because `$<TARGET_OBJECTS>` would then list the header among the objects.
         copy = self._configuration.copies.get(header.model.target)
         if copy and not copy.differences:
             line += f" LIKE {header.model.target}"
@@ -142,9 +144,8 @@ class _ResultWriter:
     def _target_lines(self, name: str) -> Iterator[str]:
         plan, sources = self._plan, self._sources[name]
         target = self._configuration.targets[name]
-        header = next(
-            filter(None, (plan.pch.get(s) or self._alone_with_header.get(s) for s in sources)), None
-        )
+        headers = (plan.pch.get(s) or self._alone_with_header.get(s) for s in sources)
+        header = next(filter(None, headers), None)
         borrowers = [source for source in sources if source in plan.borrowed]
         is_grouped = any(group[0].target == name for group in plan.groups)
         is_owner = any(owner.target == name for owner in plan.borrowed.values())
@@ -165,9 +166,14 @@ class _ResultWriter:
             yield from (f"ctview_target({name} SETTINGS {target.settings}", *arguments, ")")
 
     def _read_lines(self, borrowers: Sequence[Source]) -> Iterator[str]:
-        """Lists the headers on whose text it rests that other flags gave the same objects."""
-        read = {os.path.normpath(d.header) for source in borrowers for d in source.directives}
-        return self._watched(sorted(p for p in read if not is_toolchain(os.path.realpath(p))))
+        """Returns the `READS` argument: the project headers of sources that reuse an object file.
+
+        These sources have different flags from the object's owner, so the objects are known to be
+        identical only while the headers are unedited.
+        """
+        read = {os.path.normpath(path) for source in borrowers for path in source.included}
+        own = (path for path in read if not is_toolchain(os.path.realpath(path)))
+        return self._watched(sorted(own))
 
     def _watched(self, paths: Sequence[str]) -> Iterator[str]:
         return _list(f"READS {files_digest(*paths)}", map(self._name, paths))
@@ -217,7 +223,10 @@ class _ResultWriter:
 
 
 def include_checksums(sources: Sequence[Source]) -> dict[Source, str]:
-    """Has the launcher compute the checksums that it will compare in each build."""
+    """Returns the checksum of each source's text up to its last `#include`.
+
+    check-includes.sh computes them, since it is what compares them in every build.
+    """
     command = ["/bin/sh", "-c", text_of(LAUNCHER_FILE), "sh", "--checksums"]
     paths = [source.compile.path for source in sources]
     printed = subprocess.run([*command, *paths], capture_output=True, text=True).stdout
@@ -229,7 +238,7 @@ def _word(text: str) -> str:
 
 
 def _list(keyword: str, items: Iterable[str]) -> Iterator[str]:
-    """Yields a keyword with its values, in wrapped lines. With no value it yields nothing."""
+    """Yields a CMake keyword and its values, in wrapped lines, or nothing if it has none."""
     line, has_items = f"  {keyword}", False
     for word in map(_word, items):
         if has_items and len(line) + len(word) >= _WIDTH:

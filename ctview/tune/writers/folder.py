@@ -1,4 +1,4 @@
-"""Writes a result into the output folder, over no file but those of an earlier run."""
+"""Writes tune's result to the output folder, overwriting only files that tune wrote earlier."""
 
 from __future__ import annotations
 
@@ -21,79 +21,78 @@ from ctview.tune.scratch_build import HOOK, SWITCH
 from ctview.tune.search import Result
 from ctview.tune.writers import cmake, make, meson
 from ctview.tune.writers.cmake_rules import HOOK_FILE
-from ctview.tune.writers.handover import Handover, shown
+from ctview.tune.writers.handover import Handover, shell_path
 
 PATCH, REPORT, EXCLUDED = "includes.patch", "report.json", "excluded.txt"
 _WRITERS = {MAKE: make.write, MESON: meson.write}
 _MISREAD = {CMAKE: r"[;\\\n]", MAKE: r"[;=:|\t\n]", MESON: r"[|\\\n]"}
 _OUR_NAMES = re.compile(
-    r"(ctview|rules)\.cmake|check-includes\.sh|includes\.patch|meson\.txt|nothing\.c(pp)?"
-    r"|(ctview|compile)(-\d+)?\.(mk|sh)|(unity|pch)(-\d+)?_\d+\.(c|cpp|h|inc)"
+    r"(ctview|rules)\.cmake|check-includes\.sh|includes\.patch|meson\.txt|ctview(-\d+)?\.mk"
+    r"|(unity|pch)_\d+\.(c|cpp|h|inc)|(report|verified)\.json|excluded\.txt"
 )
 
 
 def check_folder(folder: Path) -> None:
-    """Fails before the trials if the result could not be written there."""
+    """Raises CtviewError if the output folder is not writable, or has user files in the way."""
     if folder.exists() and not folder.is_dir():
         raise CtviewError(f"-o {folder} is not a folder")
-    nearest = next(
-        each for each in (folder.absolute(), *folder.absolute().parents) if each.exists()
-    )
+    nearest = next(p for p in (folder.absolute(), *folder.absolute().parents) if p.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise CtviewError(f"cannot write in {nearest}")
-    for path in _in_the_way(folder):
-        if not is_ours(path):
-            raise CtviewError(f"{path} is not ctview's, and would be lost; choose another -o")
+    for path in folder.glob("*"):
+        if _OUR_NAMES.fullmatch(path.name) and not is_ours(path):
+            raise CtviewError(f"{path} is not ctview's, and may be overwritten; choose another -o")
 
 
 def check_nameable(project: Project, folder: Path) -> None:
-    """Refuses a folder whose path the build tool would misread."""
+    """Raises CtviewError if the output folder's path has a character special to the build tool."""
     paths = [os.path.abspath(folder)]
     if project.tool != CMAKE:  # its files and the sources name each other by relative paths
-        homes = {project.root, *(each.compile.folder for each in project.sources)}
+        homes = {project.root, *(source.compile.folder for source in project.sources)}
         there, homes = os.path.realpath(folder), set(map(os.path.realpath, homes))
-        paths = [os.path.relpath(there, each) for each in homes]
-        if not all(can_be_included(os.path.relpath(each, there)) for each in homes):
-            raise CtviewError("an #include cannot spell the project's path; choose an -o inside it")
-        paths += [os.path.relpath(each, there) for each in homes]
-    if found := re.search(_MISREAD[project.tool], "".join(paths)):
+        paths = [os.path.relpath(there, home) for home in homes]
+        if not all(can_be_included(os.path.relpath(home, there)) for home in homes):
+            raise CtviewError(
+                "the project's path has a character that an #include line cannot contain; "
+                "choose an -o inside the project"
+            )
+        paths += [os.path.relpath(home, there) for home in homes]
+    if match := re.search(_MISREAD[project.tool], "".join(paths)):
         raise CtviewError(
-            f"{project.tool} would misread the {found[0]!r} in the path between the project and "
+            f"{project.tool} would misread the {match[0]!r} in the path between the project and "
             f"{folder}; choose another -o"
         )
 
 
 def check_untuned(project: Project) -> None:
-    """Refuses a build that already uses a result, as trials would start from the wrong one."""
+    """Raises CtviewError if the build is already tuned, since the baseline would then be wrong."""
     hook, undo = Path(project.cache.get(HOOK) or os.devnull), None
     if project.cache.get(SWITCH, "OFF").upper() not in ("OFF", "0", "FALSE", "NO", "N", ""):
         undo = f"-D{SWITCH}=OFF"
     elif SWITCH not in project.cache and hook.name == HOOK_FILE:
         undo = f"-U{HOOK}"
     if undo:
-        command = f"cmake {undo} {shown(project.folder)}"
-        raise CtviewError(f"this build is tuned already; to tune it anew, first run: {command}")
-    files = {Path(each.compile.path) for each in project.sources}
+        command = f"cmake {undo} {shell_path(project.folder)}"
+        raise CtviewError(f"this build is tuned already; to tune it again, first run: {command}")
+    files = {Path(source.compile.path) for source in project.sources}
     if project.tool == MAKE:
-        files |= {
-            Path(each.compile.folder, name.removesuffix(".gch"))
-            for each in project.sources
-            for option in ("-include", "-include-pch")
-            for name in values_of(option, each.compile.options)
-        }
+        for source in project.sources:
+            for option in ("-include", "-include-pch"):
+                for name in values_of(option, source.compile.options):
+                    files.add(Path(source.compile.folder, name.removesuffix(".gch")))
     if any(map(is_ours, files)):
-        raise CtviewError("this build is tuned already; to tune it anew, first undo that")
+        raise CtviewError("this build is tuned already; to tune it again, first undo the tuning")
 
 
 def is_ours(path: Path) -> bool:
-    """Says whether tune wrote the file."""
+    """Returns whether `ctview tune` wrote the file, judging by the marker at its start."""
     with suppress(OSError), path.open("rb") as file:
         return MARK.encode() in file.read(64)
     return False
 
 
 def excluded_patterns(folder: Path, given: Sequence[str]) -> list[str]:
-    """Returns the patterns of --exclude, after those that earlier runs have kept."""
+    """Returns the `--exclude` patterns that earlier runs saved, followed by the given ones."""
     earlier = []
     with suppress(FileNotFoundError, NotADirectoryError):
         earlier = os.fsdecode((folder / EXCLUDED).read_bytes()).splitlines()
@@ -102,16 +101,15 @@ def excluded_patterns(folder: Path, given: Sequence[str]) -> list[str]:
 
 
 def handover_of(result: Result, folder: Path, excluded: Sequence[str]) -> Handover:
-    """Returns the files of the result, and how to use them."""
+    """Returns the files to write for a tune result, with the instructions for using them."""
     project, plan, proposal = result.project, result.plan, result.proposal
     place, handover = os.path.abspath(folder), Handover()
     if project.tool == MAKE:
         plan = replace(proposal, pch=plan.pch, edits=None)
     if result.configuration and not plan.is_empty:
         handover = cmake.write(project, plan, result.configuration, place, result.cores)
-        handover.files[recheck.FILE] = recheck.with_result(
-            project, plan, result.configuration, folder
-        )
+        stored = recheck.with_result(project, plan, result.configuration, folder)
+        handover.files[recheck.FILE] = stored
     elif not plan.is_empty:
         handover = _WRITERS[project.tool](project, plan, place, result.cores)
     if proposal.edits:
@@ -123,7 +121,10 @@ def handover_of(result: Result, folder: Path, excluded: Sequence[str]) -> Handov
 
 
 def write_result(handover: Handover, report: Mapping[str, Any], folder: Path) -> None:
-    """Writes the files. An earlier result is never removed, and stays whole if nothing is new."""
+    """Writes the result's files and report.json to the output folder.
+
+    No file is removed. If this run has nothing to apply, an earlier report.json is kept.
+    """
     files = dict(handover.files)
     if handover.commands or handover.lines or not (folder / REPORT).exists():
         files[REPORT] = json.dumps({"written_by": MARK, **report}, indent=1) + "\n"
@@ -134,8 +135,3 @@ def write_result(handover: Handover, report: Mapping[str, Any], folder: Path) ->
             write_atomically(folder / name, [os.fsencode(text)])
     except OSError as error:
         raise CtviewError(f"cannot write {folder}: {error.strerror}") from error
-
-
-def _in_the_way(folder: Path) -> list[Path]:
-    common = (REPORT, EXCLUDED, recheck.FILE)
-    return [p for p in folder.glob("*") if p.name in common or _OUR_NAMES.fullmatch(p.name)]

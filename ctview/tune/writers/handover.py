@@ -1,4 +1,4 @@
-"""What a writer gives back."""
+"""Defines `Handover`: the files and instructions that tune gives to the user."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Handover:
-    """Files for the output folder, and how to put them to use."""
+    """The files for tune's output folder, and the notes and commands that apply them."""
 
     files: dict[str, str] = field(default_factory=dict)  # by name
     notes: list[str] = field(default_factory=list)
@@ -17,8 +17,8 @@ class Handover:
     commands: list[str] = field(default_factory=list)  # for a shell in ctview's working folder
 
 
-def shown(path: str) -> str:
-    """Returns the path as one word for a shell, from here if it lies below."""
+def shell_path(path: str) -> str:
+    """Returns a shell-quoted path, relative if it is below the current folder."""
     relative = os.path.relpath(path)
     is_below = not relative.startswith(("..", "-"))
     return shlex.quote(relative if is_below else path)

@@ -1,7 +1,7 @@
-"""Writes a plan for GNU make.
+"""Writes a tuning plan for GNU make.
 
-The commands apply only a precompiled header, through a file that the user's makefile includes.
-The other remedies are proposed as lines to add by hand.
+Only a precompiled header is applied automatically, through a file that the user's makefile
+includes. The other remedies are proposed as lines to add by hand.
 """
 
 from __future__ import annotations
@@ -15,10 +15,11 @@ from pathlib import Path
 
 from ctview.toolchain.languages import is_fortran
 from ctview.toolchain.quoting import for_make
+from ctview.tune.containers import grouped_by
 from ctview.tune.generated_text import unity_text
 from ctview.tune.plan import Group, Plan, PrecompiledHeader
 from ctview.tune.project import Project, Source
-from ctview.tune.writers.handover import Handover, shown
+from ctview.tune.writers.handover import Handover, shell_path
 from ctview.tune.writers.make_probe import (
     DEFAULT_MAKEFILES,
     UnsupportedMakefile,
@@ -31,8 +32,11 @@ from ctview.tune.writers.make_rules import BUILT_FOLDER, VerifiedBuild, makefile
 _GENERATED = re.compile(r"generated (?:automatically )?(?:by|from)", re.IGNORECASE)
 
 
-def can_precompile(project: Project, sources: Sequence[Source]) -> str | None:
-    """Returns the reason if no rule can serve these sources of one set of flags."""
+def precompile_obstacle(project: Project, sources: Sequence[Source]) -> str | None:
+    """Returns why the makefile cannot give these sources a precompiled header, or None if it can.
+
+    The sources must all have the same flags.
+    """
     try:
         probe(project, sources)
     except UnsupportedMakefile as reason:
@@ -48,7 +52,7 @@ def cache_in_makefile(project: Project, sources: Sequence[Source]) -> str:
 
 
 def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
-    """Returns a file for each makefile that can use a header, and lines for the other remedies."""
+    """Returns the files, commands and proposed makefile lines that apply a plan with make."""
     handover = Handover()
     _apply_headers(handover, project, plan, folder, cores)
     for number, group in enumerate(plan.groups, 1):
@@ -57,8 +61,8 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
     _propose_linker(handover, project, plan)
     if handover.lines:
         handover.notes.append(
-            "The commands do not apply the lines for your makefile. If you add them, run your "
-            "tests: ctview cannot verify that link, or guard those lines against later edits."
+            "Add the makefile lines below by hand, and then run your tests: ctview cannot verify "
+            "the resulting link, or detect when a later edit makes those lines unsafe."
         )
         if handover.commands:
             handover.notes.append(
@@ -73,9 +77,7 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
 def _apply_headers(
     handover: Handover, project: Project, plan: Plan, folder: str, cores: int
 ) -> None:
-    users: dict[PrecompiledHeader, list[Source]] = {}
-    for source, header in plan.pch.items():
-        users.setdefault(header, []).append(source)
+    users = grouped_by(plan.pch, plan.pch.__getitem__)
     by_folder: dict[str, list[tuple[PrecompiledHeader, VerifiedBuild]]] = {}
     for header, sources in users.items():
         try:
@@ -94,7 +96,7 @@ def _apply_headers(
         assert makefile
         _include(handover, makefile, _relative(os.path.join(folder, name), make_folder))
     if not project.command:
-        handover.commands.append(f"make -C {shown(project.folder)} -j{cores}")
+        handover.commands.append(f"make -C {shell_path(project.folder)} -j{cores}")
     elif is_make_command(project.command) and "=" not in "".join(project.command):
         handover.commands.append(shlex.join(project.command))
     else:  # the recorded command may hold a secret
@@ -106,34 +108,34 @@ def _apply_headers(
 
 
 def _include(handover: Handover, makefile: str, included: str) -> None:
-    """Adds the command that makes the makefile include a file, unless it does already."""
+    """Adds a shell command that makes the makefile include a file, unless it already does."""
     line = f"-include {for_make(included, is_rule=False)}"
     text = os.fsdecode(Path(makefile).read_bytes())
     if {line, line.removeprefix("-")} & set(text.splitlines()):
         return
     if _GENERATED.search(text[:500]) and os.path.basename(makefile) == "Makefile":
         # Make prefers this file to the generated one, which would lose an added line.
-        preferred = shown(os.path.join(os.path.dirname(makefile), DEFAULT_MAKEFILES[0]))
+        preferred = shell_path(os.path.join(os.path.dirname(makefile), DEFAULT_MAKEFILES[0]))
         lines = shlex.join(["include Makefile", line])
         handover.commands.append(f"printf '%s\\n' {lines} > {preferred}")
     else:
-        handover.commands.append(f"printf '\\n%s\\n' {shlex.quote(line)} >> {shown(makefile)}")
+        handover.commands.append(f"printf '\\n%s\\n' {shlex.quote(line)} >> {shell_path(makefile)}")
 
 
 def _propose_group(handover: Handover, group: Group, number: int, folder: str) -> None:
-    """Proposes a unity file. Its suffix is not a source's until the user copies it."""
+    """Adds a unity file, and the instructions for using it in the makefile.
+
+    The file is named `.inc` until the user copies it, so that no wildcard takes it for a source.
+    """
     first = group[0].compile
     name = f"unity_{number}.inc"
     beside = os.path.dirname(first.path)
-    handover.files[name] = unity_text(
-        os.path.relpath(os.path.realpath(source.compile.path), os.path.realpath(beside))
-        for source in group
-    )
+    handover.files[name] = unity_text(_relative(source.compile.path, beside) for source in group)
     copy = os.path.join(beside, f"unity_{number}{Path(first.source).suffix}")
     output = Path(first.output or "unity.o").with_stem(f"unity_{number}")
     members = " ".join(for_make(source.compile.source) for source in group)
     handover.lines += [
-        _comment(f"Create a unity file: cp {shown(os.path.join(folder, name))} {shown(copy)}"),
+        _comment(f"Create a unity file: cp {shell_path(f'{folder}/{name}')} {shell_path(copy)}"),
         _comment(f"In {_makefile_of(first.folder)}, build {output} in place of {_objects(group)},"),
         "# with the same flags and the same dependencies on headers, and add:",
         f"{for_make(str(output))}: {members}",
@@ -169,17 +171,18 @@ def _propose_linker(handover: Handover, project: Project, plan: Plan) -> None:
 
 
 def _propose_no_static_library(handover: Handover, project: Project) -> None:
-    """The lines take configure's earlier arguments from config.status, as one may be a secret."""
+    """Adds the lines that configure an Autotools project again with `--disable-static`.
+
+    They get configure's other arguments from config.status when run, since one may be a secret.
+    """
     folders = Path(project.folder), *Path(project.folder).parents
-    status = next((f / "config.status" for f in folders if (f / "config.status").is_file()), None)
+    status = next(filter(Path.is_file, (folder / "config.status" for folder in folders)), None)
     named = status and re.search(r"^srcdir='(.*)'$", os.fsdecode(status.read_bytes()), re.MULTILINE)
-    handover.lines.append(
-        "# If nothing needs the static libraries, configure with --disable-static:"
-    )
+    handover.lines.append("# If nothing needs static libraries, configure with --disable-static:")
     if status and named:
         configure = shlex.quote(shlex.quote(f"{named[1]}/configure"))
         handover.lines.append(
-            f"(cd {shown(str(status.parent))} && make clean && "
+            f"(cd {shell_path(str(status.parent))} && make clean && "
             f'eval {configure} "$(./config.status --config)" --disable-static)'
         )
 
@@ -199,7 +202,7 @@ def _option_text(options: Sequence[str]) -> str:
 
 
 def _makefile_of(folder: str) -> str:
-    return "the makefile" if shown(folder) == "." else f"the makefile in {shown(folder)}"
+    return "the makefile" if shell_path(folder) == "." else f"the makefile in {shell_path(folder)}"
 
 
 def _comment(text: str) -> str:

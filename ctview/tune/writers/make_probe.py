@@ -1,6 +1,7 @@
-"""Asks make, in dry runs, whether the rules of `ctview.mk` would work in the user's makefile.
+"""Checks, with `make -n`, whether the rules of `ctview.mk` would work in the user's makefile.
 
-Only recipes of a known form are accepted. No reason for a refusal quotes a flag's value.
+Only recipes of a known form are accepted. No error message quotes a flag's value, which may be a
+secret.
 """
 
 from __future__ import annotations
@@ -43,16 +44,16 @@ _PRIVATE_VARIABLE = re.compile(r"^# [\w' ]+ private\b.*\n[^=\n]*(?:[^+\n]=|\+= *
 
 
 class UnsupportedMakefile(Exception):
-    """Says why the rules cannot serve some sources."""
+    """The makefile cannot give some sources a precompiled header. The message gives the reason."""
 
 
 def is_make_command(command: Sequence[str]) -> bool:
-    """Says whether the recorded command is make itself."""
+    """Returns whether the recorded build command runs make directly."""
     return bool(command) and os.path.basename(command[0]).endswith("make")
 
 
 def makefile_in(project: Project, folder: str) -> str | None:
-    """Returns the path of the makefile that runs in the folder."""
+    """Returns the path of the makefile that make reads in a folder, or None if there is none."""
     named = re.findall(r"\0(?:-f\0?|--(?:make)?file[=\0])([^\0]+)", "\0".join(project.command))
     for name in (*reversed(named), *DEFAULT_MAKEFILES):
         if os.path.isfile(path := os.path.join(folder, name)):
@@ -61,12 +62,16 @@ def makefile_in(project: Project, folder: str) -> str | None:
 
 
 def probe(project: Project, sources: Sequence[Source]) -> VerifiedBuild:
-    """Finds the variables that compile these sources, which share a folder and their flags."""
+    """Returns the make variables that compile the sources, and checksums of their values.
+
+    The sources must share a folder and their flags. Raises UnsupportedMakefile if the recipes are
+    not of a supported form.
+    """
     for source in sources:
         if not source.has_own_rule or not source.compile.output:
-            raise UnsupportedMakefile(f"no rule names the object of {source.name}, as with libtool")
+            raise UnsupportedMakefile(f"no make rule names the object of {source.name} (libtool?)")
         if any(option.option.startswith("-Wp,-M") for option in source.compile.options):
-            raise UnsupportedMakefile("the flags ask for dependencies through -Wp")
+            raise UnsupportedMakefile("the flags generate dependencies with -Wp,-M")
     make = _DryRun(project, sources)
     recipes = _read_recipes(make, sources)
     values = _read_values(make, recipes)
@@ -89,7 +94,7 @@ def probe(project: Project, sources: Sequence[Source]) -> VerifiedBuild:
 
 
 class _DryRun:
-    """Runs `make -n` on the objects, with more makefile text after the user's."""
+    """Runs `make -n` on some object files, with extra makefile lines read after the user's."""
 
     def __init__(self, project: Project, sources: Sequence[Source]) -> None:
         self.folder = sources[0].compile.folder
@@ -105,7 +110,10 @@ class _DryRun:
         self._command = [program, "-n", "-f", os.path.relpath(makefile, self.folder), *assignments]
 
     def run(self, lines: Iterable[str], *options: str) -> str:
-        """Returns what make prints. A dry run can still run commands, so writes are refused."""
+        """Returns the output of `make -n` with the given lines added to the makefile.
+
+        Even a dry run can execute commands, so writes outside a scratch folder are blocked.
+        """
         with (
             tempfile.TemporaryDirectory(prefix="ctview-") as scratch,
             ThreadPoolExecutor(1, initializer=limit_writes_to, initargs=(scratch,)) as limited,
@@ -132,7 +140,10 @@ class _DryRun:
     def expand(
         self, expressions: Mapping[str, Mapping[str, str]], lines: Iterable[str] = ()
     ) -> dict[str, dict[str, str]]:
-        """Expands {target: {key: expression}}, each in a prerequisite of its target."""
+        """Has make expand expressions with the target-specific variables of each target.
+
+        Takes {target: {key: expression}}, and returns {target: {key: value}}.
+        """
         added = [CHECKSUM_FUNCTIONS, *lines]
         for number, (target, questions) in enumerate(expressions.items()):
             recipe = "".join(
@@ -164,7 +175,7 @@ def _read_recipes(make: _DryRun, sources: Sequence[Source]) -> dict[ObjectRule, 
     if _PREREQUISITE in commands:
         raise UnsupportedMakefile("a recipe uses all its prerequisites, as with $^")
     if _PRIVATE_VARIABLE.search(re.sub(r"(?m)^.*ctview.*\n", "\n", database)):
-        raise UnsupportedMakefile("the makefile sets private variables, which no guard can see")
+        raise UnsupportedMakefile("the makefile sets private variables, which tune cannot check")
     entries = {}
     for entry in database.split("\n\n"):
         automatic = dict(re.findall(r"(?m)^# ([@<*]) := (.*)$", entry))
@@ -188,7 +199,10 @@ def _read_recipes(make: _DryRun, sources: Sequence[Source]) -> dict[ObjectRule, 
 def _read_values(
     make: _DryRun, recipes: Mapping[ObjectRule, list[str]]
 ) -> dict[str, dict[str, str]]:
-    """Returns the values of each recipe's variables, with a marker after the compiler."""
+    """Returns the value of each make variable that each object's recipe uses.
+
+    A marker word is appended to CC and CXX, to show which variable holds the compiler.
+    """
     expressions = {}
     for rule, recipe in recipes.items():
         names = _REFERENCE.findall("\n".join(recipe))
@@ -201,7 +215,7 @@ def _read_values(
 def _compile_variables(
     rule: ObjectRule, recipe: list[str], values: Mapping[str, str]
 ) -> tuple[str, ...]:
-    """Returns the variables of the recipe's compile command. The first holds the compiler."""
+    """Returns the make variables in a recipe's compile command, the one with the compiler first."""
     commands = []
     for line in recipe:
         for command in _END_OF_COMMAND.split(line) if not _ECHO.fullmatch(line) else ():
@@ -214,7 +228,7 @@ def _compile_variables(
         )
     if "$" in _REFERENCE.sub("", _NO_SETTING.sub("", commands[0])):
         raise UnsupportedMakefile(
-            f"the recipe for {rule.target} computes arguments, in place of naming variables"
+            f"the recipe for {rule.target} computes arguments instead of using plain variables"
         )
     return tuple(_REFERENCE.findall(commands[0]))
 
@@ -227,7 +241,7 @@ def _words(text: str) -> list[str]:
 
 
 def _flags(arguments: Iterable[Argument]) -> list[Argument]:
-    """Returns the options that matter to a precompiled header."""
+    """Returns the compiler options that affect a precompiled header, so no inputs or outputs."""
     return [
         argument
         for argument in arguments
@@ -240,7 +254,7 @@ def _holds_flags(value: str) -> bool:
 
 
 def _check_command(command: str, recorded: Compile, target: str) -> None:
-    """Refuses a command that is not the recorded compiler with exactly the recorded flags."""
+    """Raises UnsupportedMakefile unless a command has exactly the recorded compiler and flags."""
     words = _words(command)
     name, rest = program_of(words)
     arguments = list(read_arguments(rest))
@@ -271,7 +285,10 @@ def _read_checksums(
     compiler_variable: str,
     command_variables: Sequence[str],
 ) -> VerifiedBuild:
-    """Has make compute the checksums, with the functions that will check them in each build."""
+    """Returns the checksums of the compiler version, flags, recipes and sources of some objects.
+
+    Make computes them, with the same functions that ctview.mk uses to check them in every build.
+    """
     expressions = {}
     for rule in rules:
         expressions[rule.target] = {

@@ -148,7 +148,7 @@ endif
 
 
 class ObjectRule(NamedTuple):
-    """The user's rule for one object, in make's own spelling."""
+    """The user's make rule for one object file, with paths exactly as make has them."""
 
     target: str  # `$@`
     source: str  # `$<`
@@ -156,19 +156,19 @@ class ObjectRule(NamedTuple):
     variables: tuple[str, ...] = ()  # that its recipe's compile command refers to
 
     def in_context(self, expression: str) -> str:
-        """Returns an expression that expands with this rule's automatic variables."""
+        """Wraps a make expression so that `$@`, `$<` and `$*` in it have this rule's values."""
         for name, value in (("*", self.stem), ("<", self.source), ("@", self.target)):
             if value:
                 expression = f"$(foreach {name},{value},{expression})"
         return expression
 
     def settings(self, variables: Iterable[str]) -> str:
-        """Returns an expression for the variables, and for the environment's include paths."""
+        """Returns a make expression for the values of some variables, `CPATH` and its relatives."""
         return self.in_context(references((*variables, *_SEARCH_PATHS), separator=" | "))
 
 
 class VerifiedObject(NamedTuple):
-    """An object that may use the header while these checksums hold."""
+    """An object file that may use the precompiled header while its checksums still match."""
 
     rule: ObjectRule
     flags_checksum: str
@@ -177,7 +177,7 @@ class VerifiedObject(NamedTuple):
 
 @dataclass(frozen=True)
 class VerifiedBuild:
-    """How the user's makefile compiles the sources that share a header."""
+    """The make variables and checksums of the compiles that share one precompiled header."""
 
     compiler_variable: str  # CC or CXX
     command_variables: Sequence[str]  # which together give the compiler and its flags
@@ -189,12 +189,12 @@ class VerifiedBuild:
 
 
 def references(variables: Iterable[str], separator: str = " ") -> str:
-    """Returns make's references to the variables."""
+    """Returns make syntax that refers to the variables, such as `$(CXX) $(CXXFLAGS)`."""
     return separator.join(f"$({name})" for name in variables)
 
 
 def makefile_text(headers: Sequence[tuple[PrecompiledHeader, VerifiedBuild]]) -> str:
-    """Returns the file for one makefile to include."""
+    """Returns the text of ctview.mk, which builds and uses the given precompiled headers."""
     body = CHECKSUM_FUNCTIONS + _RULE_FUNCTIONS
     for header, build in headers:
         body += _rules_for(header, build)

@@ -1,4 +1,4 @@
-"""Writes a plan for Meson: the generated files, and the lines that the user adds to each target."""
+"""Writes a tuning plan for Meson: generated files, and lines for the user to add to targets."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from pathlib import Path
 
 from ctview.toolchain.compile import CLANG
 from ctview.toolchain.languages import is_fortran
+from ctview.tune.containers import grouped_by
 from ctview.tune.generated_text import MARK, header_text, unity_text
 from ctview.tune.plan import Plan
 from ctview.tune.project import Project, Source
-from ctview.tune.writers.handover import Handover, shown
+from ctview.tune.writers.handover import Handover, shell_path
 
 _PCH_PRICE = (
     "Meson reads a precompiled header before the first line of every source of the target, also "
@@ -23,7 +24,7 @@ _PCH_PRICE = (
 
 
 def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
-    """Returns the files, and the lines that the user adds to `meson.build`."""
+    """Returns the generated files for a plan, and the lines that the user adds to `meson.build`."""
     writer = _Writer(project, plan, folder)
     handover = writer.handover
     targets = _own_targets(project)
@@ -33,7 +34,7 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
     if plan.link_options and own:
         writer.add_linker(own)
 
-    planned = {*plan.pch, *plan.options, *(source for group in plan.groups for source in group)}
+    planned = {*plan.pch, *plan.options, *plan.grouped}
     if left_out := sorted({source.target for source in planned.difference(own)}):
         handover.notes.append(
             "There are no lines for targets outside the main project, since a subproject cannot "
@@ -41,11 +42,11 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
         )
     if handover.lines:
         handover.files["meson.txt"] = "\n".join([f"# {MARK}.", *handover.lines, ""])
-        handover.commands.append(f"meson compile -C {shown(project.folder)} -j {cores}")
+        handover.commands.append(f"meson compile -C {shell_path(project.folder)} -j {cores}")
         handover.notes.append(
             "The command only builds: add the lines to meson.build first, and merge them with "
-            "arguments of the same name. Then run your tests: ctview cannot verify that link, or "
-            "guard those lines against later edits."
+            "arguments of the same name. Then run your tests: ctview cannot verify the resulting "
+            "link, or detect when a later edit makes those lines unsafe."
         )
     return handover
 
@@ -69,17 +70,16 @@ def _own_targets(project: Project) -> list[list[Source]]:
 
 
 class _Writer:
-    """Collects the files, lines and notes."""
+    """Collects the generated files, `meson.build` lines and notes for a tuning plan."""
 
     def __init__(self, project: Project, plan: Plan, folder: str) -> None:
         self.handover = Handover()
         self._project, self._plan, self._folder = project, plan, folder
 
     def add_target(self, sources: Sequence[Source]) -> None:
-        """Adds the arguments for one target."""
+        """Adds the `meson.build` arguments that apply the plan to one target's sources."""
         lines = self._unity_lines(sources)
-        for language in dict.fromkeys(map(_language, sources)):
-            alike = [source for source in sources if _language(source) == language]
+        for language, alike in grouped_by(sources, _language).items():
             lines += self._language_lines(language, alike)
         if lines:
             object_folder = os.path.dirname(sources[0].compile.output_path or "")
@@ -88,14 +88,13 @@ class _Writer:
             self.handover.lines += [heading, *lines]
 
     def add_linker(self, sources: Sequence[Source]) -> None:
-        """Adds the link options. Meson skips those that do not work, as for a missing linker."""
+        """Adds the `meson.build` lines that select the linker, if Meson finds that it works."""
         self.handover.lines.append("# After project():")
         options = _array(self._plan.link_options)
         for language in dict.fromkeys(map(_language, sources)):
             supported = f"{_compiler(language)}.get_supported_link_arguments({options})"
-            self.handover.lines.append(
-                f"add_project_link_arguments({supported}, language: '{language}')"
-            )
+            line = f"add_project_link_arguments({supported}, language: '{language}')"
+            self.handover.lines.append(line)
 
     def _unity_lines(self, sources: Sequence[Source]) -> list[str]:
         lines = []
@@ -106,11 +105,14 @@ class _Writer:
             text = unity_text(os.path.relpath(source.compile.path, folder) for source in group)
             lines.append(f"# in place of {', '.join(_quoted(source.name) for source in group)}")
             lines.append(f"{self._add_file('unity', _language(group[0]), text)},")
-            self._note("In a unity file, `__FILE__` spells the same file by another path.")
+            self._note("In a unity file, `__FILE__` gives a different path to the same file.")
         return lines
 
     def _language_lines(self, language: str, sources: Sequence[Source]) -> list[str]:
-        """Returns the header and options for all the sources of one language in a target."""
+        """Returns the `meson.build` lines that give a target a precompiled header and options.
+
+        `sources` are all of the target's sources in one language.
+        """
         lines, arguments = [], []
         headers = {self._plan.pch.get(source) for source in sources}
         if len(headers) > 1:
@@ -153,7 +155,7 @@ class _Writer:
 
 
 def _language(source: Source) -> str:
-    """Returns Meson's name for the language. Meson gives assembly to the C compiler."""
+    """Returns Meson's name for a source's language. Assembly counts as C, as it does in Meson."""
     if is_fortran(source.compile.source):
         return "fortran"
     is_cxx = source.language == "c++" or "++" in os.path.basename(source.compile.program)

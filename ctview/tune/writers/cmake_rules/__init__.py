@@ -1,4 +1,4 @@
-"""The parts of a CMake result that are the same in every project."""
+"""The CMake and shell files that apply a tuning result, which are the same for every project."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from importlib.resources import files
 from ctview.tune.generated_text import MARK
 
 HOOK_FILE, RULES_FILE, LAUNCHER_FILE = "ctview.cmake", "rules.cmake", "check-includes.sh"
-_RULES = ("guards.cmake", "stand_ins.cmake", "targets.cmake", "results.cmake")
+_RULES = ("guards.cmake", "helper_targets.cmake", "targets.cmake", "results.cmake")
 _HEAD = f"""# {MARK}. It applies ctview.cmake, and is the same in every project.
 include_guard(GLOBAL)
 cmake_policy(PUSH)
@@ -20,6 +20,6 @@ def text_of(name: str) -> str:
 
 
 def rule_files() -> dict[str, str]:
-    """Returns, by name, the files that ctview.cmake needs beside it."""
+    """Returns the text of rules.cmake and check-includes.sh, which ctview.cmake needs, by name."""
     rules = "\n".join([_HEAD, *map(text_of, _RULES), "cmake_policy(POP)\n"])
     return {RULES_FILE: rules, LAUNCHER_FILE: text_of(LAUNCHER_FILE)}

@@ -1,6 +1,6 @@
 # Written by ctview tune. Usage: sh check-includes.sh TABLE COMPILER ARGUMENT... SOURCE
-# Runs the compiler. The precompiled header is left out unless the source is as it was verified up
-# to its last #include, so that a later #define ahead of an #include takes effect.
+# Runs the compiler. The precompiled header is dropped from the command if the source has changed
+# at or above its last #include, so that a new #define before an #include takes effect.
 # The folder TABLE has a file for each verified checksum and source.
 # With --checksums in place of TABLE, it prints the checksum of each argument.
 checksum() {

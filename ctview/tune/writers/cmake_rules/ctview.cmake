@@ -2,9 +2,10 @@
 # -DCTVIEW_TUNED=OFF turns it off. A result applies only to the configuration that it was verified
 # for. rules.cmake and check-includes.sh, beside this file, are the same in every project.
 #
-# A line in SOURCES has a source, and then:
+# Each line in SOURCES has a source file, and then:
 #   its unity group, or 0, with "h" if that group uses the precompiled header;
-#   the target whose object it takes: "=" if the flags are the same, "~" if only the object is;
+#   the target whose object file it reuses, after "=" if the flags are the same, or "~" if the
+#     flags differ but the objects were identical;
 #   a digest of its text, and a checksum of its text up to the last #include.
 foreach(_ctview_file IN LISTS CTVIEW_ALSO_INCLUDE)
   include("${_ctview_file}")

@@ -1,4 +1,5 @@
-# What a result is verified for. _ctview_root and _ctview_build are the project's two folders.
+# Functions that check whether the toolchain, flags and files are still those that were verified.
+# _ctview_root and _ctview_build are the project's source and build folders.
 
 # Makes a digest of some settings. A value may be a secret, so it adds only eight bits of its hash.
 function(_ctview_digest result text)
@@ -112,7 +113,7 @@ function(_ctview_settings result target)
   list(FILTER hidden INCLUDE REGEX "[$]<|>$")
   list(APPEND text ${hidden})
   get_property(folders TARGET "${target}" PROPERTY INCLUDE_DIRECTORIES)
-  # CMake does not tell what else than macros add_definitions() was given.
+  # CMake exposes only the macros among the arguments of add_definitions(), so read the calls.
   while(folder)
     file(STRINGS "${folder}/CMakeLists.txt" lines REGEX "^[ \t]*(add|ADD)_(definitions|DEFINITIONS)")
     list(APPEND text ${lines})
@@ -154,8 +155,8 @@ function(_ctview_source_setting result target path)
   endforeach()
 endfunction()
 
-# Names the setting, if any, by which the project keeps a source from ANY remedy, from UNITY or
-# from a HEADER.
+# Returns the property, if any, that rules out a remedy for a source. The remedy is UNITY, HEADER
+# (a precompiled header), or ANY to check only the properties that rule out all remedies.
 function(_ctview_obstacle result remedy target path)
   set(properties GENERATED HEADER_FILE_ONLY COMPILE_FLAGS COMPILE_OPTIONS COMPILE_DEFINITIONS
     INCLUDE_DIRECTORIES OBJECT_DEPENDS)
@@ -185,7 +186,8 @@ function(_ctview_obstacle result remedy target path)
   set(${result} "${obstacle}" PARENT_SCOPE)
 endfunction()
 
-# Names the compiler cache that a target uses. By default, none caches a precompiled header's users.
+# Returns the compiler cache that a target uses, if any. By default, such a cache does not store
+# compiles that use a precompiled header.
 function(_ctview_compiler_cache result target)
   get_property(folder TARGET "${target}" PROPERTY SOURCE_DIR)
   get_property(programs GLOBAL PROPERTY RULE_LAUNCH_COMPILE)
@@ -208,7 +210,7 @@ function(_ctview_compiler_cache result target)
   endif()
 endfunction()
 
-# Says whether some files still have a digest. While they do, an edit of one runs CMake again.
+# Returns whether some files still have the verified digest. If so, editing one reruns CMake.
 function(_ctview_is_unedited result verified)
   set(text "")
   foreach(path IN LISTS ARGN)
@@ -245,7 +247,7 @@ function(_ctview_local result name)
   set(${result} "${name}" PARENT_SCOPE)
 endfunction()
 
-# Says whether the files that a result names, after their digest, are unedited.
+# Returns whether files are unedited. The arguments are a digest and then file names from a result.
 function(_ctview_are_unedited result)
   set(is_unedited TRUE)
   if(ARGN)

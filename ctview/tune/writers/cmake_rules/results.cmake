@@ -30,7 +30,7 @@ macro(_ctview_header_arguments number)
   cmake_parse_arguments(header "" "LANGUAGE;LIKE" "WITHOUT;INCLUDES;OWN;READS" ${arguments})
 endmacro()
 
-# Says whether this is the configuration of a result: its toolchain, and its options ON and OFF.
+# Returns whether the current toolchain and ON/OFF options are those that a result was verified for.
 function(_ctview_matches result)
   _ctview_toolchain(today "${given_LANGUAGES}")
   string(COMPARE EQUAL "${today}" "${given_TOOLCHAIN}" is_same)
@@ -43,7 +43,8 @@ function(_ctview_matches result)
   set(${result} ${is_same} PARENT_SCOPE)
 endfunction()
 
-# Runs at the end of a folder. If that is a tuned project's root, it creates the stand-ins there.
+# Runs at the end of a folder. If it is a tuned project's root, this chooses the matching result
+# and creates its helper targets there.
 function(_ctview_choose)
   get_directory_property(parent PARENT_DIRECTORY)
   if(parent)
@@ -74,7 +75,7 @@ function(_ctview_choose)
       if(TARGET "${target}")
         get_property(is_exported TARGET "${target}" PROPERTY EXPORT_COMPILE_COMMANDS)
         if(is_exported)
-          _ctview_add_stand_in("ctview-entries-${target}" ${language})
+          _ctview_add_helper_target("ctview-entries-${target}" ${language})
         endif()
       endif()
     endforeach()
@@ -82,7 +83,7 @@ function(_ctview_choose)
     foreach(number IN LISTS numbers)
       _ctview_header_arguments(${number})
       if(header_LIKE)
-        _ctview_add_stand_in("ctview-header-${result_key}-${number}" ${header_LANGUAGE})
+        _ctview_add_helper_target("ctview-header-${result_key}-${number}" ${header_LANGUAGE})
       endif()
     endforeach()
     return()
@@ -116,7 +117,7 @@ function(_ctview_apply_result result_key)
     if(is_unedited)
       list(APPEND includes_${number} ${header_OWN})
     else()
-      message(STATUS "ctview: the project's headers are not precompiled, as one has been edited")
+      message(STATUS "ctview: the project's headers are not precompiled, as one of them was edited")
     endif()
     if(header_LIKE AND header_LIKE IN_LIST unchanged_targets)
       _ctview_target_arguments("${header_LIKE}")
@@ -125,7 +126,8 @@ function(_ctview_apply_result result_key)
         C_FLAGS ${given_C_FLAGS} CXX_FLAGS ${given_CXX_FLAGS} SYSTEM ${given_SYSTEM})
       set_property(TARGET "${builder}" PROPERTY EXPORT_COMPILE_COMMANDS "${_ctview_is_verifying}")
     elseif(header_LIKE)
-      message(STATUS "ctview: a header is not precompiled, as it needs the flags of ${header_LIKE}")
+      message(STATUS "ctview: a shared precompiled header is not used, because the target "
+        "${header_LIKE}, whose flags it needs, has changed")
     endif()
   endforeach()
 
@@ -152,11 +154,12 @@ function(_ctview_apply)
     message(STATUS "ctview: no result was verified for this compiler and configuration, "
       "so the build is not tuned")
   elseif(cache)
-    message(STATUS "ctview: no header is precompiled, because ${cache} would not cache its users")
+    message(STATUS "ctview: no header is precompiled, because ${cache} would not cache the "
+      "compiles that use it")
   endif()
 endfunction()
 
-# Arranges the calls at the ends of this folder and of those around it.
+# Schedules _ctview_choose for the end of this folder and its parents, and _ctview_apply last.
 function(_ctview_defer)
   set(folder "${CMAKE_CURRENT_SOURCE_DIR}")
   while(folder)

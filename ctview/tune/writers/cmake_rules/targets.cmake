@@ -37,7 +37,7 @@ macro(_ctview_read_sources)
   endforeach()
 endmacro()
 
-# Lists the sources whose objects can still come from the targets that own them.
+# Lists the sources whose object files can still be reused from the targets that compile them.
 function(_ctview_find_borrowed result)
   _ctview_are_unedited(are_headers_unedited ${given_READS})
   set(borrowed "")
@@ -47,7 +47,7 @@ function(_ctview_find_borrowed result)
     endif()
     set(owner "${CMAKE_MATCH_2}")
     set(is_same TRUE)
-    if(CMAKE_MATCH_1 STREQUAL "~")  # the flags differ, so only this text gives the same object
+    if(CMAKE_MATCH_1 STREQUAL "~")  # the flags differ, so any edit could make the objects differ
       _ctview_is_unedited(is_same ${digest_${key}} "${path_${key}}")
       if(NOT are_headers_unedited)
         set(is_same FALSE)
@@ -64,7 +64,8 @@ function(_ctview_find_borrowed result)
       endif()
     endif()
   endforeach()
-  # A unity object is taken whole. Borrowed objects come last in the link, and one source stays.
+  # A unity object is reused whole. Reused objects come last in the link, and the target must still
+  # compile one source itself.
   set(before "")
   while(NOT borrowed STREQUAL before)
     set(before "${borrowed}")
@@ -85,8 +86,8 @@ function(_ctview_find_borrowed result)
   set(${result} "${borrowed}" PARENT_SCOPE)
 endfunction()
 
-# Links the owners' objects. As libraries, they come after the target's own objects, but CMake then
-# builds their owners first. As options they come first, and Ninja waits only for the objects.
+# Links the reused objects. As libraries, they come after the target's own objects, but CMake then
+# builds their targets first. As options they come first, and Ninja waits only for the objects.
 function(_ctview_link_borrowed)
   set(objects "")
   set(owners "")
@@ -109,8 +110,9 @@ function(_ctview_link_borrowed)
   endif()
 endfunction()
 
-# Lists the groups, each with its members_GROUP. Only the start of a group is as verified: a later
-# source may rely on what one between undid. And no source may pass a new one in the link.
+# Lists the unity groups, and sets members_GROUP for each. A group ends at its first edited, moved
+# or missing source, because each later source was verified only after that one. A group also ends
+# at a new source, which would otherwise change its position in the link.
 function(_ctview_find_groups result)
   set(groups "")
   set(previous "")
@@ -152,7 +154,7 @@ function(_ctview_find_groups result)
   set(${result} "${groups}" PARENT_SCOPE)
 endfunction()
 
-# Writes the file that includes some sources.
+# Writes a unity file that includes the given sources, and returns its path.
 function(_ctview_unity_file result first)
   file(RELATIVE_PATH name "${_ctview_root}" "${path_${first}}")
   string(MD5 name "${target};${name}")
@@ -166,7 +168,7 @@ function(_ctview_unity_file result first)
   set(${result} "${_ctview_build}/ctview-unity/unity_${name}${suffix}" PARENT_SCOPE)
 endfunction()
 
-# Tells other targets which object holds these sources.
+# Records which object file has these sources' code, so that other targets can reuse it.
 function(_ctview_lend compiled)
   get_filename_component(name "${compiled}" NAME)
   foreach(key IN LISTS ARGN)
@@ -209,7 +211,7 @@ function(_ctview_use_header)
   set_property(GLOBAL PROPERTY "_ctview_without_header_${target}" ${without_header})
 endfunction()
 
-# Says whether the target can have its header in this build.
+# Returns whether the target can use its precompiled header in this build.
 function(_ctview_has_header result)
   set(${result} FALSE PARENT_SCOPE)
   if(NOT given_HEADER OR NOT includes_${given_HEADER})
@@ -224,7 +226,8 @@ function(_ctview_has_header result)
   endif()
 endfunction()
 
-# Gives editors and linters the plain commands. With ALL_ENTRIES they see no other.
+# Keeps the untuned commands in compile_commands.json, for editors and linters. With ALL_ENTRIES,
+# the tuned commands are left out of that file.
 function(_ctview_keep_entries)
   get_property(is_exported TARGET "${target}" PROPERTY EXPORT_COMPILE_COMMANDS)
   if(NOT is_exported)

@@ -1,4 +1,7 @@
-"""Checks that edited files leave each object as it was, and that a header still stands alone."""
+"""Verifies edits of `#include` lines, and measures whether they save time.
+
+Every object file must stay the same, and every edited header must still compile by itself.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +16,8 @@ from typing import NamedTuple
 
 from ctview.experiment.preprocess import NotPreprocessed, preprocess
 from ctview.toolchain.compile import Compile
-from ctview.tune.checks.object_code import comparable, digest_of
-from ctview.tune.edited_tree import EditedTree, Tree
+from ctview.tune.include_edits.edited_tree import EditedTree, SourceTree
+from ctview.tune.include_edits.object_code import comparable, object_digest
 from ctview.tune.plan import Step
 from ctview.tune.project import Source
 from ctview.tune.trials import Trials
@@ -23,12 +26,19 @@ NO_BUDGET = "The budget ran out."
 _TOGGLE_NDEBUG = "#ifdef NDEBUG\n#undef NDEBUG\n#else\n#define NDEBUG 1\n#endif\n"
 _INCLUDES = re.compile(rb"^\s*#\s*include", re.MULTILINE)
 _HIDES_HEADERS = re.compile(r"-include-pch|-fmodules.*")
-_WITH_LISTING = 1.1  # the cost of a compile with its preprocessing and its digest
-_ALONE = 0.5  # the cost of a header alone, as a share of its cheapest reader's
+_WITH_LISTING = 1.1  # the cost of a compile with its preprocessing and digest, in plain compiles
+_ALONE = 0.5  # the cost of compiling a header alone, relative to its cheapest includer
+MOST_PAIRS = 3
+_LEAST_SHARE = 0.05  # of the parse time
+_LEAST_SECONDS = 0.01
+_CLEAR_SHARE = 0.25  # a saving so large needs only two pairs of runs
 
 
 class Check(NamedTuple):
-    """One thing to verify: a source's object, or that a header compiles alone with its flags."""
+    """A check of an `#include` edit: a source's object is unchanged, or a header compiles alone.
+
+    With `header`, the source only provides the compiler flags.
+    """
 
     source: Source
     header: str | None = None
@@ -43,10 +53,10 @@ class _Object(NamedTuple):
     cpu: float
 
 
-class Proof:
-    """Runs checks, and knows each one's verdict for the copies that it read."""
+class EditVerifier:
+    """Runs the compiles that verify `#include` edits, and caches each result."""
 
-    def __init__(self, trials: Trials, tree: Tree) -> None:
+    def __init__(self, trials: Trials, tree: SourceTree) -> None:
         self._trials, self._tree = trials, tree
         self._plain: dict[Check, _Object] = {}
         self._verdicts: dict[object, str] = {}
@@ -54,12 +64,12 @@ class Proof:
         self._unread = [s for s in trials.project.sources if not s.text and _has_includes(s)]
 
     def readers(self, file: str) -> list[Source]:
-        """Returns the sources that are known to read the file, the cheapest first."""
-        found = (source for source, files in self._tree.reads.items() if file in files)
-        return sorted(found, key=self._trials.cost)
+        """Returns the sources that are known to include the file, the cheapest to compile first."""
+        sources = (source for source, files in self._tree.reads.items() if file in files)
+        return sorted(sources, key=self._trials.cost)
 
     def obstacle(self, file: str, *, is_header: bool) -> str | None:
-        """Returns why no edit of the file can be verified, if that is known."""
+        """Returns why edits of the file cannot be verified, or None if no reason is known."""
         if self._unread and is_header:
             name = self._unread[0].name
             return f"Cannot verify the edit: {name} cannot be preprocessed, and may read this file."
@@ -70,33 +80,58 @@ class Proof:
                 if check in self._plain and not self._plain[check].digest:
                     return _unverifiable(check, self._plain[check])
             words = (word for option in source.compile.options for word in option.words)
-            if any(map(_HIDES_HEADERS.fullmatch, words)) or any(
-                map(self._is_precompiled, self._tree.reads[source])
-            ):
+            has_gch = any(map(self._is_precompiled, self._tree.reads[source]))
+            if has_gch or any(map(_HIDES_HEADERS.fullmatch, words)):
                 name = source.name
                 return f"Cannot verify the edit: {name} uses a precompiled header or modules."
         return None
 
     def alone(self, header: str) -> list[Check]:
-        """Returns the checks of a header by itself, one for each language that reads it."""
+        """Returns the checks that a header compiles alone, one for each language that uses it."""
         models = {source.language: source for source in reversed(self.readers(header))}
         return [Check(source, header) for source in models.values()]
 
     def cost(self, checks: Iterable[Check], edited: EditedTree) -> float:
-        """Returns the CPU seconds that the checks still need."""
-        return sum(self._cost(c) for c in checks if self._key(c, edited) not in self._verdicts)
+        """Returns the estimated CPU seconds of those checks that have no cached result yet."""
+        pending = (check for check in checks if self._key(check, edited) not in self._verdicts)
+        return sum(map(self._cost, pending))
 
     def fault(self, check: Check, edited: EditedTree) -> str:
-        """Returns what the edits break, or nothing."""
+        """Runs a check on the edited files, and returns a sentence on what fails, or "" if it
+        passes.
+        """
         if (key := self._key(check, edited)) not in self._verdicts:
-            if self._trials.left < self.cost([check], edited):
+            if not self._trials.can_afford(self.cost([check], edited)):
                 return NO_BUDGET
             is_parsed = check.header or check.is_quick
-            found = self._parse(check, edited) if is_parsed else self._compare(check, edited)
+            fault = self._parse(check, edited) if is_parsed else self._compare(check, edited)
             for prefix in (self._tree.mirror.top, os.path.join(self._trials.project.root, "")):
-                found = found.replace(prefix, "")
-            self._verdicts[key] = found
+                fault = fault.replace(prefix, "")
+            self._verdicts[key] = fault
         return self._verdicts[key]
+
+    def saves_time(self, source: Source, before: EditedTree, after: EditedTree) -> bool:
+        """Returns whether an `#include` edit makes a source measurably faster to parse.
+
+        The slowest run with the edit must clearly beat the fastest run without it.
+        """
+        times_before: list[float] = []
+        times_after: list[float] = []
+        for pair in range(1, MOST_PAIRS + 1):
+            for tree, times in ((before, times_before), (after, times_after)):
+                compile_ = tree.applied(source.compile)
+                outcome = self._trials.runner.run(compile_, "-fsyntax-only", "-w")
+                outcome.discard()
+                if not outcome.ok:
+                    return False
+                times.append(outcome.cpu)
+            baseline = min(times_before)
+            saved = baseline - max(times_after)
+            if saved < max(_LEAST_SECONDS, _LEAST_SHARE * baseline):
+                return False
+            if pair > 1 and saved >= _CLEAR_SHARE * baseline:
+                break
+        return True
 
     def _cost(self, check: Check) -> float:
         if check.header or check.is_quick:
@@ -109,7 +144,7 @@ class Proof:
         return check, frozenset(copy for copy in edited.copies.items() if copy[0] in files)
 
     def _configured(self, check: Check, compile_: Compile) -> Compile:
-        """Returns the compile with the check's setting of NDEBUG."""
+        """Returns the compile command, with NDEBUG toggled if the check asks for that."""
         if check.toggles_ndebug:
             return compile_.plus("-imacros", self._ndebug_toggle, "-Wno-error")
         return compile_
@@ -156,7 +191,9 @@ class Proof:
         return ""
 
     def _preprocessing_fault(self, check: Check, compile_: Compile, edited: EditedTree) -> str:
-        """Checks that the compile reads the edited copies, and none of their originals."""
+        """Returns a sentence on why a compile does not read only the edited copies, or "" if it
+        does.
+        """
         source, setting = check.source, _setting(check)
         try:
             read = set(map(os.path.realpath, preprocess(self._trials.runner, compile_).files))
@@ -172,7 +209,7 @@ class Proof:
 
     def _object(self, compile_: Compile) -> _Object:
         outcome = self._trials.runner.run(comparable(compile_), "-Wfatal-errors")
-        digest = digest_of(self._trials.runner, outcome.output) if outcome.ok else None
+        digest = object_digest(self._trials.runner, outcome.output) if outcome.ok else None
         outcome.discard()
         unread = "objdump cannot read the object file. Is binutils installed?"
         problem = unread if outcome.ok else outcome.problem
@@ -184,10 +221,8 @@ def _setting(check: Check) -> str:
 
 
 def _unverifiable(check: Check, plain: _Object) -> str:
-    return (
-        f"Cannot verify the edit, because the unedited {check.source.name} fails"
-        f"{_setting(check)}: {plain.problem}"
-    )
+    failure = f"the unedited {check.source.name} fails{_setting(check)}"
+    return f"Cannot verify the edit, because {failure}: {plain.problem}"
 
 
 def _has_includes(source: Source) -> bool:

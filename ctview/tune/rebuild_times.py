@@ -1,4 +1,4 @@
-"""Estimates what is rebuilt after an edit, plainly and with a plan, from the timed steps."""
+"""Estimates the time of an incremental rebuild after an edit, with and without tuning."""
 
 from __future__ import annotations
 
@@ -7,17 +7,20 @@ from collections.abc import Collection, Sequence
 from statistics import median
 
 from ctview.experiment.preprocess import real_path
+from ctview.tune.compile_flags import flags_of
 from ctview.tune.configuration import Configuration
 from ctview.tune.figures import Pair, times_of
-from ctview.tune.history import files_read_by
 from ctview.tune.plan import Plan, Step
-from ctview.tune.project import Source
-from ctview.tune.stand_ins import flags_of
+from ctview.tune.project import Source, files_read_by
 from ctview.tune.trials import Trials
 
 
-class EditLoop:
-    """The times are those of repeated edits: the file has left its group or precompiled header."""
+class RebuildTimes:
+    """Estimates incremental rebuild times from the compiles that were timed.
+
+    The estimates are for repeated edits of a file, when the first edit has already taken the file
+    out of its unity group or precompiled header.
+    """
 
     def __init__(self, trials: Trials, plan: Plan, configuration: Configuration) -> None:
         self._trials, self._plan, self._targets = trials, plan, configuration.targets
@@ -32,13 +35,14 @@ class EditLoop:
         self._times = times_of(trials, [*steps, *map(self._alone, trials.sources)])
 
     def one_source(self) -> Pair:
-        """Returns the median time of the compiles after an edit of one source."""
+        """Returns the median compile time after editing one source file, untuned and tuned."""
         return _medians([self._compiles(files)[0] for files in self._single_edits()])
 
     def typical(self, edits: Sequence[set[str]], linked: Sequence[Pair]) -> Pair:
-        """Returns the median CPU time of the compiles and links after these edits.
+        """Returns the median CPU time to recompile and relink after an edit, untuned and tuned.
 
-        With no edits, each source is edited by itself. `linked` has the links under a new linker.
+        Each item of `edits` is the set of files that one commit changed. If there are none, each
+        source file counts as one edit. `linked` has the link times with the old and the new linker.
         """
         link_ratio = sum(p.after for p in linked) / sum(p.before for p in linked) if linked else 1
         pairs = []
@@ -54,7 +58,11 @@ class EditLoop:
         ]
 
     def _compiles(self, files: set[str]) -> tuple[Pair, set[Source], set[Source]]:
-        """Returns the times, the sources that read the files, and all that the plan rebuilds."""
+        """Estimates the recompilation that follows an edit of the given files.
+
+        Returns the untuned and tuned CPU times, the sources that read the files, and the sources
+        that the tuned build recompiles.
+        """
         readers = set[Source]().union(*(self._readers[file] for file in files))
         edited = {source for source in readers if real_path(source.compile.path) in files}
         steps = set()

@@ -1,4 +1,4 @@
-"""Digests an object's code, data and symbols, whatever the order of its functions."""
+"""Hashes an object file's code, data and symbols, ignoring the order of its functions."""
 
 from __future__ import annotations
 
@@ -23,16 +23,20 @@ _LABEL = re.compile(rb"(?<= )\.L[\w.$]+")
 
 
 def comparable(compile_: Compile) -> Compile:
-    """Returns the compile with real code, a section for each function, and a fixed time."""
+    """Returns the compile command changed to give an object file that can be compared.
+
+    The object has machine code in place of LTO bytecode, no debug information, a section for each
+    function and variable, and a constant `__TIME__`.
+    """
     options = ["-g0", "-fno-lto", "-ffunction-sections", "-fdata-sections"]
     clock = ['-D__TIME__="00:00:00"', '-D__TIMESTAMP__="never"', "-Wno-builtin-macro-redefined"]
     # Without this, GCC at -O0 keeps every header's unused private constants.
-    unused = ["-ftoplevel-reorder"] * (compile_.family == GCC)
+    unused = ["-ftoplevel-reorder"] if compile_.family == GCC else []
     return compile_.plus(*options, *clock, *unused)
 
 
-def digest_of(runner: Runner, path: str) -> bytes | None:
-    """Returns a digest of what `objdump` lists, or None if it cannot read the object."""
+def object_digest(runner: Runner, path: str) -> bytes | None:
+    """Returns a hash of an object file's sections and symbols, or None if `objdump` fails."""
     listing = f"{path}.txt"
     words = ["/bin/sh", "-c", _LIST, path, listing]
     if not runner.run_words(words, os.path.dirname(path), None, listing).ok:
@@ -40,7 +44,7 @@ def digest_of(runner: Runner, path: str) -> bytes | None:
     pieces = _BLOCK.split(Path(listing).read_bytes())
     blocks = list(zip(*(pieces[n::4] for n in range(1, 5)), strict=True))
     symbols = b"".join(text for kind, _, _, text in blocks if kind == b"SYMBOL TABLE")
-    # The compiler numbers its labels through the whole unit, so each stands for its place.
+    # The compiler numbers local labels across the whole file, so each is replaced by its position.
     places = {name: section + b"@" + at for at, section, name in _LOCAL.findall(symbols)}
     facts = _LOCAL.sub(b"", symbols).splitlines()
     for kind, relocated, filled, text in blocks:

@@ -1,32 +1,37 @@
-"""Preprocesses a step, and finds its sources whose text is not what it is alone."""
+"""Finds the sources that preprocess differently in a unity file or with a precompiled header."""
 
 from __future__ import annotations
 
 from ctview.experiment.preprocess import run_preprocessor
 from ctview.toolchain.compile import Compile
-from ctview.tune.checks.unit_text import difference, joined, split
+from ctview.tune.checks.unit_text import changed_file, join_parts, split_by_source
 from ctview.tune.generated_text import header_text
 from ctview.tune.plan import Step
 from ctview.tune.project import Source
 from ctview.tune.trials import Trials
 
 
-def steady(compile_: Compile) -> Compile:
-    """Returns the compile with a text that the clock does not change."""
+def with_fixed_date_macros(compile_: Compile) -> Compile:
+    """Returns the compile command with constant `__DATE__`, `__TIME__` and `__TIMESTAMP__`."""
     clock = ['-D__TIME__="00:00:00"', '-D__DATE__="Jan  1 2000"', '-D__TIMESTAMP__="never"']
     return compile_.plus(*clock)
 
 
 def changed_sources(trials: Trials, step: Step) -> dict[Source, str]:
-    """Returns each source whose text changes, with a file that shows it. Raises NotPreprocessed."""
-    compile_ = steady(trials.compile_of(step))
+    """Returns the sources of a step whose preprocessed text differs from when compiled alone.
+
+    Each is mapped to the name of a file in which the difference shows. Raises NotPreprocessed if
+    the preprocessor fails.
+    """
+    compile_ = with_fixed_date_macros(trials.compile_of(step))
     if step.pch:
         header = trials.scratch_file("pch.h", header_text(step.pch.headers, compile_.family))
         compile_ = compile_.plus("-include", header)
     text, _ = run_preprocessor(trials.runner, compile_, "-dD")
-    parts = split(text, compile_.folder, [each.compile.path for each in step.sources])
+    parts = split_by_source(text, compile_.folder, [source.compile.path for source in step.sources])
     changed = {}
     for number, source in enumerate(step.sources, 1):
-        if source.text and (file := difference(source.text, joined(parts[:number]), parts[number])):
+        before, own = join_parts(parts[:number]), parts[number]
+        if source.text and (file := changed_file(source.text, before, own)):
             changed[source] = trials.project.name_of(file)
     return changed

@@ -1,7 +1,7 @@
-"""Finds reasons why a configuration that is not compiled may need an `#include` line.
+"""Finds reasons why an `#include` line may be needed in a configuration that is not compiled.
 
-The compiler sees only the active `#if` branches, so this check reads the text of all of them.
-It can only keep a line. It never replaces the comparison of object code.
+The compiler sees only the active `#if` branches, so this check reads the text of all of them. It
+can only prevent a removal, and never replaces the comparison of object code.
 """
 
 from __future__ import annotations
@@ -10,22 +10,22 @@ from collections.abc import Iterable, Sequence
 
 from ctview.experiment.preprocess import real_path
 from ctview.tune.checks.unit_text import is_toolchain
-from ctview.tune.edited_tree import Edit, Tree
-from ctview.tune.file_names import PASTE
-from ctview.tune.possible_includes import PossibleIncludes, reachable
+from ctview.tune.containers import reachable
+from ctview.tune.include_edits.edited_tree import Edit, SourceTree
+from ctview.tune.include_edits.possible_includes import PASTE, PossibleIncludes
 from ctview.tune.project import Source
 
-_NOT_FROM_HEADERS = frozenset({b"NDEBUG", b"__cplusplus"})
+_NOT_FROM_HEADERS = frozenset({"NDEBUG", "__cplusplus"})
 
 
 class OtherConfigurations:
-    """Compares what a header may provide with what conditional code may use."""
+    """Compares the names that a header may provide with those that code under `#if` may use."""
 
-    def __init__(self, tree: Tree, includes: PossibleIncludes) -> None:
+    def __init__(self, tree: SourceTree, includes: PossibleIncludes) -> None:
         self._tree, self._includes, self._names = tree, includes, includes.names
 
     def unverified_includer(self, file: str) -> str | None:
-        """Returns a file that may include this one, but does not do so in this build."""
+        """Returns a file that includes `file` only in another configuration, or None."""
         verified: set[str] = set()
         for files in self._tree.reads.values():
             if file in files:
@@ -33,8 +33,11 @@ class OtherConfigurations:
         return min(self._includes.includers(file) - verified, default=None)
 
     def objection(self, earlier: Sequence[Edit], edit: Edit) -> str | None:
-        """Returns why the line must stay, given that the earlier edits are made."""
-        provided = self._includes.brought_in([edit.header])
+        """Returns why another configuration may need the `#include` that `edit` removes, or None.
+
+        The `earlier` edits are assumed to be applied already.
+        """
+        provided = self._includes.with_all_includes([edit.header])
         for source, files in self._tree.reads.items():
             if edit.file in files:
                 remaining = self._still_read(source, [*earlier, edit])
@@ -43,7 +46,11 @@ class OtherConfigurations:
         return None
 
     def _objection_in(self, read: set[str], remaining: set[str], provided: set[str]) -> str | None:
-        """Checks one translation unit, which reads only the remaining files after the edit."""
+        """Returns why one translation unit may need a removed header in another configuration.
+
+        The translation unit reads the files `read` now, and `remaining` after the edit. `provided`
+        is the removed header with all that it may include. Returns None if there is no such reason.
+        """
 
         def inactive_includes(file: str) -> set[str]:
             return set() if is_toolchain(file) else self._includes.included_by(file) - read
@@ -68,14 +75,14 @@ class OtherConfigurations:
             used = _expanded(names.conditional_names if file in read else names.names, bodies)
             if missing and (used or names.tested - _NOT_FROM_HEADERS):
                 return (
-                    f"It can bring in {missing}, which was not found, and conditional code in "
+                    f"It can include {missing}, which was not found, and conditional code in "
                     f"{self._shown(file)} may need that header."
                 )
             for header in sorted(lost) if used else ():
                 if shared := (used & self._names(header).names) - {PASTE}:
                     return (
                         f"Conditional code in {self._shown(file)} uses the name "
-                        f"{max(sorted(shared), key=len).decode()}, which may come from this header."
+                        f"{max(sorted(shared), key=len)}, which may come from this header."
                     )
         return None
 
@@ -88,38 +95,36 @@ class OtherConfigurations:
                 headers.setdefault(includer, []).append(real_path(directive.header))
         return reachable([real_path(source.compile.path)], lambda file: headers.get(file, ()))
 
-    def _macros(self, files: Iterable[str]) -> dict[bytes, set[bytes]]:
-        bodies: dict[bytes, set[bytes]] = {}
+    def _macros(self, files: Iterable[str]) -> dict[str, set[str]]:
+        bodies: dict[str, set[str]] = {}
         for file in files:
             for macro, body in self._names(file).macros.items():
                 bodies.setdefault(macro, set()).update(body)
         return bodies
 
-    def _macro_names(self, files: Iterable[str]) -> set[bytes]:
-        return set[bytes]().union(*(self._names(file).macros for file in files))
+    def _macro_names(self, files: Iterable[str]) -> set[str]:
+        return {macro for file in files for macro in self._names(file).macros}
 
     def _missing_include(self, files: Iterable[str]) -> str | None:
         return next(filter(None, map(self._includes.missing_include, files)), None)
 
-    def _is_tested(self, file: str, macro: bytes) -> str:
-        return f"It can define {macro.decode()}, which an #if in {self._shown(file)} tests."
+    def _is_tested(self, file: str, macro: str) -> str:
+        return f"It can define {macro}, which an #if in {self._shown(file)} tests."
 
     def _shown(self, file: str) -> str:
         return file.removeprefix(self._tree.root + "/")
 
 
-def _expanded(names: set[bytes], bodies: dict[bytes, set[bytes]]) -> set[bytes]:
-    """Returns the names, and all the names that their macros may expand to."""
-    found, waiting = set(names), list(names)
-    while waiting:
-        new = bodies.get(waiting.pop(), set()) - found
-        found |= new
-        waiting += new
-    return found
+def _expanded(names: set[str], bodies: dict[str, set[str]]) -> set[str]:
+    """Returns the identifiers, and all identifiers that the macros among them may expand to."""
+    return reachable(names, lambda name: bodies.get(name, ()))
 
 
-def _tested_macro(tested: set[bytes], macros: set[bytes]) -> bytes | None:
-    """Returns one of the macros that is tested. With `##`, a tested name may be a part of one."""
+def _tested_macro(tested: set[str], macros: set[str]) -> str | None:
+    """Returns one of the macros whose name is among those that an `#if` tests, or None.
+
+    If the test uses `##`, a tested name that is a prefix or suffix of a macro's name counts too.
+    """
     matches = tested & macros
     if not matches and PASTE in tested:
         parts = tuple(tested)

@@ -1,4 +1,7 @@
-"""Asks the build tool which files it installs, and which folders its libraries offer to users."""
+"""Decides which headers are private, meaning that no code outside the build includes them.
+
+The build tool is asked which files it installs, and which include folders its libraries export.
+"""
 
 from __future__ import annotations
 
@@ -7,13 +10,19 @@ import os
 import re
 import shutil
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ctview.experiment.preprocess import real_path
 from ctview.experiment.runner import Runner
 from ctview.toolchain.command import values_of
+from ctview.toolchain.languages import C_FAMILY, HEADERS, INCLUDED_PARTS, suffix_of
+from ctview.tune.configuration import request_dependencies
+from ctview.tune.include_edits.edited_tree import SourceTree
+from ctview.tune.include_edits.possible_includes import PossibleIncludes
 from ctview.tune.project import CMAKE, MESON, Project
+from ctview.tune.trials import Trials
 
 _CUSTOM_INSTALL = "the build has an install script, which may install any header"
 _FOLDERS = "ctview-folders"
@@ -45,9 +54,71 @@ endif()
 """
 
 
+class PublicHeaders:
+    """Classifies headers as public or private. A header is public unless shown to be private."""
+
+    def __init__(self, trials: Trials, tree: SourceTree, includes: PossibleIncludes) -> None:
+        self._trials, self._tree, self._includes = trials, tree, includes
+
+    def why_public(self, header: str) -> str | None:
+        """Returns why the header is or may be public, or None if it is known to be private."""
+        if reason := self._why_exported(header):
+            return f"It {reason}."
+        if self._exports.doubt:
+            return f"It may be public: {self._exports.doubt}."
+        if header in self._included_by_public:
+            return "A public header includes it."
+        if not self._installed_headers:
+            for source, files in self._tree.reads.items():
+                if header in files and source.target in self._exports.undeclared_libraries:
+                    return (
+                        f"It may be public: the library {source.target} includes it, and the build "
+                        "does not say which headers of that library are public."
+                    )
+        return None
+
+    @cached_property
+    def _exports(self) -> Exports:
+        return exports_of(self._trials.project, self._trials.runner)
+
+    @cached_property
+    def _installed_headers(self) -> set[str]:
+        files: set[str] = set()
+        for path in self._exports.installed:
+            files.add(path)
+            for folder, _, names in os.walk(path):
+                files.update(real_path(os.path.join(folder, name)) for name in names)
+        return {file for file in files if suffix_of(file) in (*HEADERS, *INCLUDED_PARTS)}
+
+    @cached_property
+    def _installed_names(self) -> set[str]:
+        return set(map(os.path.basename, self._installed_headers))
+
+    @cached_property
+    def _included_by_public(self) -> set[str]:
+        public = set(self._installed_headers)
+        for file in set(self._includes.project_files).union(*self._tree.reads.values()):
+            is_header = suffix_of(file) not in C_FAMILY
+            if is_header and file.startswith(self._tree.root) and self._why_exported(file):
+                public.add(real_path(file))
+        return self._includes.with_all_includes(public)
+
+    def _why_exported(self, file: str) -> str | None:
+        if "include" in Path(self._tree.name_of(file)).parent.parts:
+            return "is in a folder named include"
+        folders = set(map(str, Path(file).parents))
+        if file in self._exports.installed or folders & self._exports.installed:
+            return "is installed"
+        if folders & self._exports.public_folders:
+            return "is in a library's public include folder"
+        if os.path.basename(file) in self._installed_names:
+            return "has the name of an installed header, which may be a copy of it"
+        return None
+
+
 @dataclass
 class Exports:
-    """What a build offers to code outside it. All paths are real ones."""
+    """The installed files and public include folders of a build. All paths are canonical."""
 
     installed: set[str] = field(default_factory=set)  # files and folders
     public_folders: set[str] = field(default_factory=set)
@@ -56,7 +127,10 @@ class Exports:
 
 
 def exports_of(project: Project, runner: Runner) -> Exports:
-    """Returns the build's exports, or a doubt if its tool does not tell them."""
+    """Returns the files that the build installs and the public include folders of its libraries.
+
+    If the build tool cannot provide complete lists, the `doubt` field gives the reason.
+    """
     try:
         if project.tool == CMAKE:
             return _from_cmake(project, runner)
@@ -88,9 +162,13 @@ def _from_meson(project: Project) -> Exports:
 
 
 def _from_cmake(project: Project, runner: Runner) -> Exports:
-    """Configures a copy of the build, as a build folder does not record what is PUBLIC."""
+    """Returns a CMake project's installed files and public include folders.
+
+    A build folder does not record which include folders are PUBLIC, so this configures the project
+    again in a scratch folder.
+    """
     if real_path(project.folder) == real_path(project.root):
-        return Exports(doubt="a build inside the source folder cannot be configured in scratch")
+        return Exports(doubt="an in-source build cannot be configured in a scratch folder")
     build = Path(runner.folder())
     words = _prepare_cmake(project, build)
     outcome = runner.run_words(words, str(build), None, str(build / "log"))
@@ -118,7 +196,10 @@ def _from_cmake(project: Project, runner: Runner) -> Exports:
 
 
 def _prepare_cmake(project: Project, build: Path) -> list[str]:
-    """Gives an empty folder the user's settings, and returns the command that configures it."""
+    """Copies the user's CMake cache into an empty build folder.
+
+    Returns the cmake command that configures that folder.
+    """
     original = Path(project.folder)
     cache = os.fsdecode((original / "CMakeCache.txt").read_bytes())
     spellings = {project.folder, project.cache.get("CMAKE_CACHEFILE_DIR", project.folder)}
@@ -127,9 +208,7 @@ def _prepare_cmake(project: Project, build: Path) -> list[str]:
     (build / "CMakeCache.txt").write_bytes(os.fsencode(cache))
     for compilers in original.glob("CMakeFiles/[0-9]*.*/"):  # saves detecting them again
         shutil.copytree(compilers, build / "CMakeFiles" / compilers.name)
-    query = build / ".cmake/api/v1/query/codemodel-v2"
-    query.parent.mkdir(parents=True)
-    query.touch()
+    request_dependencies(str(build))
     hook = build / "ctview-hook.cmake"
     hook.write_text(_HOOK)
     words = [project.cache.get("CMAKE_COMMAND", "cmake"), "-S", project.root, "-B", str(build)]

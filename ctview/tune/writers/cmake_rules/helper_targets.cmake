@@ -1,8 +1,9 @@
-# Targets that compile with another target's flags. One kind builds a header that several targets
-# reuse. The other is never built: it gives each source its plain entry in compile_commands.json.
+# Helper targets, which copy another target's flags. One kind builds a precompiled header that
+# several targets reuse. The other is never built, and only gives each source its untuned entry in
+# compile_commands.json.
 
-# Creates such a target. Call it in the root folder, whose flags the target cannot do without.
-function(_ctview_add_stand_in name language)
+# Creates a helper target. Call it in the root folder, since a target inherits its folder's flags.
+function(_ctview_add_helper_target name language)
   if(TARGET "${name}")  # two copies of one result are included
     return()
   endif()
@@ -21,8 +22,9 @@ function(_ctview_add_stand_in name language)
   set_property(TARGET "${name}" PROPERTY CXX_SCAN_FOR_MODULES OFF)
 endfunction()
 
-# Gives a stand-in the flags of a model. C_FLAGS and CXX_FLAGS are those that CMake does not tell,
-# SYSTEM matches the ends of system include folders, and WITHOUT names macros to leave out.
+# Copies the flags of the target `model` to a helper target. C_FLAGS and CXX_FLAGS are flags that
+# CMake does not expose, SYSTEM matches the ends of system include folders, and WITHOUT names
+# macros to leave out.
 function(_ctview_copy_flags name model)
   cmake_parse_arguments(PARSE_ARGV 2 given "" "" "C_FLAGS;CXX_FLAGS;SYSTEM;WITHOUT")
   list(JOIN given_WITHOUT "|" unwanted)
@@ -70,7 +72,7 @@ function(_ctview_copy_flags name model)
   set_property(TARGET "${name}" PROPERTY COMPILE_FLAGS "${flags}")
 endfunction()
 
-# Gives a source in the root folder the flags that it has in a target's, and says whether it could.
+# Copies a source's own flags from a target's folder to the root folder. Returns whether it could.
 function(_ctview_copy_source_flags result target path)
   set(${result} TRUE PARENT_SCOPE)
   set(properties COMPILE_FLAGS COMPILE_OPTIONS COMPILE_DEFINITIONS INCLUDE_DIRECTORIES)
