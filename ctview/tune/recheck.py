@@ -80,7 +80,7 @@ class _Stored:
 
 @dataclass
 class Recheck:
-    """What `tune --check` found."""
+    """The result of `tune --check`: what was verified again, and what no longer holds."""
 
     verified: int = 0  # compiles that were verified again
     edited: list[str] = field(default_factory=list)  # sources that have left their groups

@@ -1,4 +1,4 @@
-"""Builds the program once for each set of flags, and switches between the results."""
+"""Builds the user's program once for each set of flags, and switches between the binaries."""
 
 from __future__ import annotations
 

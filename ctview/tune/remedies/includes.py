@@ -246,7 +246,7 @@ class _Editing:
         return moved if file in gains and is_few and self._tree.lines(file).last_include else None
 
     def _propose_if_faster(self, edited: EditedTree) -> None:
-        """Times whole compiles, and proposes the edits if they save more than the noise."""
+        """Times full compiles, and proposes the `#include` edits if the saving is significant."""
         trials, remedy = self._trials, self._remedy
         sources = self._timing_order(edited)
         trials.run_stage(Stage(remedy.id, "timing the edits"), self._time, enumerate(sources))
