@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeVar
 from ctview.model.collector import collector_paused
 from ctview.model.cores import usable_cores
 from ctview.parsers.input import Input
-from ctview.parsers.tidy import Tidier, undecorated
+from ctview.parsers.tidy import Tidier, without_colours
 
 Block = tuple[int, str]  # whole lines, and the number of the first
 _Result = TypeVar("_Result")
@@ -70,7 +70,7 @@ class Piece(Input):
 
 def _has_tidy_rows(block: str, rest: str) -> bool:
     """Returns whether most of a block is rows of time reports, which need no clean-up."""
-    return 2 * len(rest) < len(block) and undecorated(block) is block
+    return 2 * len(rest) < len(block) and without_colours(block) is block
 
 
 def _without_rows(block: str) -> str:

@@ -301,7 +301,7 @@ class Workspace:
                 return None
             began, last, page = thread_time(), feed.finished, browser.page
             live.take(feed.snapshot(_NAMING_PATIENCE))
-            last = last and not feed.is_naming
+            last = last and not feed.is_symbolizing
             focus = live.focus
             tabs = page.tabs if isinstance(page.tab, PickerTab) else page.make_tabs()
             took, live.part_time = thread_time() - began + live.part_time, 0.0

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctview.analysis.tables.shorten import first_few
 from ctview.model.activity import Focus, Thread
 from ctview.model.arrays import Nodes, to_floats
+from ctview.model.display import first_few
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 from ctview.model.slice_sums import Rows

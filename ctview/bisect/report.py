@@ -10,7 +10,7 @@ from typing import Any
 from ctview.bisect.overrides import CMAKE, MAKE, Override, safe_flags
 from ctview.bisect.search import Culprit, Result
 from ctview.bisect.session import Request
-from ctview.model.display import counted
+from ctview.model.display import as_text, counted
 from ctview.output.report import Code, Heading, Note, Paragraph, Report, Section
 
 
@@ -144,4 +144,4 @@ def _instruction(override: Override, flags: list[str]) -> str:
 
 
 def _name(path: str) -> str:
-    return os.fsencode(path.removeprefix(os.path.join(os.getcwd(), ""))).decode(errors="replace")
+    return as_text(path.removeprefix(os.path.join(os.getcwd(), "")))

@@ -12,14 +12,14 @@ from typing import NamedTuple
 from ctview.experiment.runner import Outcome, Runner
 from ctview.model.errors import CtviewError
 from ctview.model.include_graph import Directive
+from ctview.source.syntax.c_lexer import LINE_MARKER
 from ctview.toolchain.compile import CLANG, GCC, Compile
 from ctview.toolchain.languages import C_FAMILY, HEADERS, PREPROCESSED, suffix_of
 
 _NOT_WHILE_PREPROCESSING = re.compile(r"-(?:[cSPHCv]|CC|d[A-Z]+|-precompile|fpch-preprocess|g3)")
 # A line marker, with its flags, or a directive that -dI printed.
 _DIRECTIVE = re.compile(
-    rb'\n# ?(?:(\d+) "([^"\\\n]*+(?>\\.[^"\\\n]*+)*+)"( [12])?'
-    rb'|(include(?:_next)?|import) (<[^>\n]*>|"[^"\n]*"))'
+    rb"\n# ?(?:" + LINE_MARKER + rb'|(include(?:_next)?|import) (<[^>\n]*>|"[^"\n]*"))'
 )
 _RENUMBERING = re.compile(rb"#[ \t]*+(?:line\b|\d++[ \t]++\")")
 _ESCAPE = re.compile(rb"\\(?:([0-7]{3})|(.))")

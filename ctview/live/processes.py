@@ -60,7 +60,7 @@ def process_named(name: str) -> int | None:
     The name may be a mistyped file name, so paths, ctview and its ancestors never match. Raises
     `CtviewError` if several programs match.
     """
-    if sys.platform != "linux" or not procfs.is_ours() or "/" in name or name == "ctview":
+    if sys.platform != "linux" or not procfs.is_own_namespace() or "/" in name or name == "ctview":
         return None
     ancestors = {ancestor.pid for ancestor in procfs.ancestors(os.getpid())}
     matches = [
@@ -89,8 +89,8 @@ def list_processes() -> list[tuple[ProcessInfo, Counts]]:
 def _need_linux() -> None:
     if sys.platform != "linux" or not os.path.exists("/proc/self/stat"):
         raise CtviewError("watching a process needs Linux and its /proc")
-    if not procfs.is_ours():
-        raise CtviewError(procfs.FOREIGN)
+    if not procfs.is_own_namespace():
+        raise CtviewError(procfs.FOREIGN_NAMESPACE)
 
 
 def _other_processes() -> list[ProcessInfo]:

@@ -19,7 +19,9 @@ from ctview.model.timeline import (
 
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
-FOREIGN = "/proc belongs to a different PID namespace than ctview; run unshare with --mount-proc"
+FOREIGN_NAMESPACE = (
+    "/proc belongs to a different PID namespace than ctview; run unshare with --mount-proc"
+)
 
 _KERNEL_THREAD = 0x00200000  # PF_KTHREAD
 _EXITING = 0x4  # PF_EXITING
@@ -254,7 +256,7 @@ def descendants(root: Stat) -> list[Stat]:
     return family[1:]
 
 
-def is_ours() -> bool:
+def is_own_namespace() -> bool:
     """Returns whether /proc is mounted, and belongs to ctview's own PID namespace."""
     try:
         return os.readlink("/proc/self") == str(os.getpid())

@@ -270,7 +270,7 @@ def _detect_in_piece(piece: Piece) -> list[int]:
 
 
 def _is_other_json(source: Input, head: str, parsers: Sequence[Parser]) -> bool:
-    """Says whether this is JSON with no report near its start.
+    """Returns whether this is JSON with no report near its start.
 
     SARIF is exempt, because it puts its timers after all the diagnostics.
     """

@@ -21,7 +21,7 @@ _BLOCK = 1 << 18
 
 
 def is_raw(source: InputFile) -> bool:
-    """Says whether this is a perf.data or gmon.out that the user named."""
+    """Returns whether this is a perf.data or gmon.out that the user named."""
     return source.named and _magic(source) in (_PERF, _GMON)
 
 
@@ -77,7 +77,7 @@ def _by_perf(name: str, path: Path, progress: Progress) -> Profile:
         ["script", "--no-demangle", "--no-inline", "-i", path],
         install_hint=_GET_PERF,
         on_wait=show,
-        on_complaint=lambda text: warnings.append(f"perf says: {' '.join(text.split())[:300]}"),
+        on_stderr=lambda text: warnings.append(f"perf says: {' '.join(text.split())[:300]}"),
     )
     with closing(output):
         profile = read_script(name, _blocks(counted(output)), finder.locate)

@@ -25,14 +25,14 @@ _SHORTEST_TRACE = 100  # bytes; the first event's name, which identifies a trace
 
 
 def is_unrelated_folder(parent: str, name: str) -> bool:
-    """Says whether a folder is hidden, or holds a build tool's tests of the compiler."""
+    """Returns whether a folder is hidden, or holds a build tool's tests of the compiler."""
     if os.path.basename(parent.rstrip("/")) == "CMakeFiles" and _CMAKE_PROBES.fullmatch(name):
         return True
     return name == "meson-private" or (name.startswith(".") and name != _LIBTOOL_OBJECTS)
 
 
 def is_unrelated_name(name: str) -> bool:
-    """Says whether a file's name shows that it is not a report."""
+    """Returns whether a file's name shows that it is not a report."""
     return (
         suffix_of(name.removesuffix(".gz")) in _SUFFIXES
         or name in _PROBE_LOGS

@@ -9,6 +9,7 @@ from datetime import datetime
 from itertools import takewhile
 from pathlib import PureWindowsPath
 
+from ctview.model.display import first_few
 from ctview.model.facts import NINJA_LOG, OUTPUT, STARTED, TRACE
 from ctview.model.profile import Profile, Unit
 
@@ -150,9 +151,7 @@ def _is_stale(trace: Unit, job: Unit) -> bool:
 
 
 def _stale_warning(stale: list[str]) -> list[str]:
-    names = ", ".join(stale[:_NAMED_IN_WARNING])
-    if len(stale) > _NAMED_IN_WARNING:
-        names += f" and {len(stale) - _NAMED_IN_WARNING} more"
+    names = first_few(stale, _NAMED_IN_WARNING)
     cause = "older than the job that last made the output; was that built without -ftime-trace?"
     return [f"{names}: {cause}"] if stale else []
 

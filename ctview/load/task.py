@@ -21,7 +21,7 @@ class LoadTask:
         self._thread.start()
 
     def wait(self, seconds: float) -> bool:
-        """Waits at most `seconds`, and says whether the load has ended or failed."""
+        """Waits at most `seconds`, and returns whether the load has ended or failed."""
         self._thread.join(seconds)
         return self.future.done()
 

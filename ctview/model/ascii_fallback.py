@@ -17,7 +17,7 @@ _OWN = re.compile(r"(?<=\d )µ(?=s\b)|(?<![^ (])(?:[±≤](?=\d)|[▁-▇·→�
 
 
 def locale_is_ascii() -> bool:
-    """Says whether the locale lacks UTF-8.
+    """Returns whether the locale lacks UTF-8.
 
     Python itself may set LC_CTYPE to C.UTF-8, so that value is ignored.
     """

@@ -42,7 +42,7 @@ def known(value: float) -> bool:
 
 
 def any_known(column: Floats) -> bool:
-    """Says whether the column holds any known value."""
+    """Returns whether the column holds any known value."""
     if column and known(column[0]):
         return True
     if len(column) >= WORTH_NUMPY:
@@ -64,7 +64,7 @@ def few_known(column: Floats) -> list[int] | None:
 
 
 def is_peak(metric: str) -> bool:
-    """Says whether the metric is a peak. Peaks combine by taking the largest, not the sum."""
+    """Returns whether the metric is a peak. Peaks combine by taking the largest, not the sum."""
     return metric.startswith("peak_")
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 
 # Control characters, line separators, direction overrides and bytes that did not decode.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -68,6 +69,12 @@ def clock(seconds: float) -> str:
 def counted(number: int, noun: str, plural: str = "") -> str:
     """Returns a number with its noun, such as `1 file` or `2,000 files`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def first_few(names: Sequence[str], limit: int) -> str:
+    """Joins up to `limit` names with commas, and counts the rest, as in `a, b and 3 more`."""
+    more = len(names) - limit
+    return ", ".join(names[:limit]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _duration(seconds: float) -> str:

@@ -32,7 +32,7 @@ def costlier_faults(totals: Mapping[str, float]) -> str:
 
 
 def faults_matter(totals: Mapping[str, float], metric: str) -> bool:
-    """Says whether one kind of fault took a noticeable part of the time."""
+    """Returns whether one kind of fault took a noticeable part of the time."""
     if metric == MAJOR_FAULTS and totals.get(metric, 0) < LEAST_MAJOR_FAULTS:
         return False
     run = max(totals.get("cpu", 0), fault_seconds(totals, costlier_faults(totals)))

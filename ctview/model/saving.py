@@ -48,7 +48,7 @@ def write_atomically(path: Path, pieces: Iterable[bytes], *, durable: bool = Tru
 
 
 def is_special(path: Path) -> bool:
-    """Says whether the path is something like a device or pipe, which must not be replaced."""
+    """Returns whether the path is something like a device or pipe, which must not be replaced."""
     return path.exists() and not path.is_file()
 
 

@@ -130,12 +130,12 @@ def are_trees(up: Nodes, size: Nodes) -> bool:
 
 
 def are_ids(column: Nodes, bound: int) -> bool:
-    """Says whether all values are at least 0 and less than `bound`."""
+    """Returns whether all values are at least 0 and less than `bound`."""
     return not len(column) or bool(column.min() >= 0 and int(column.max()) < bound)
 
 
 def are_values(column: Nodes) -> bool:
-    """Says whether all values are unknown, or small enough to compute with."""
+    """Returns whether all values are unknown, or small enough to compute with."""
     return not (np.abs(column) > _LARGEST).any()
 
 

@@ -65,8 +65,8 @@ class BuildProgram:
             self._watch.stop()
 
     @property
-    def is_naming(self) -> bool:
-        return bool((watch := self._shown()) and watch.is_naming)
+    def is_symbolizing(self) -> bool:
+        return bool((watch := self._shown()) and watch.is_symbolizing)
 
     def in_place_of(self, built: Profile, patience: float | None) -> Profile:
         """Returns the program's profile if nothing was compiled, and otherwise the build's.

@@ -6,27 +6,20 @@ reports options from such a file as unused, so they cause no diagnostic.
 
 from __future__ import annotations
 
-
-
 import fcntl
+import os
 import re
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from platformdirs import user_state_path
 
 from ctview.record.forced_tracing import Loading, safest_loading
 from ctview.record.plain_build import reason_to_trace_after
-
-
-import os
-import re
-import threading
-from contextlib import suppress
-from itertools import count
-from pathlib import Path
 
 OVERRIDE = "CCC_OVERRIDE_OPTIONS"
 _SLOTS = 64

@@ -11,10 +11,9 @@ from contextlib import suppress
 from typing import IO, TYPE_CHECKING
 
 from ctview.live.build.build import Build
-from ctview.live.build.commands import as_text
 from ctview.live.build.jobs import RecordedJob
 from ctview.model.costs import Costs
-from ctview.model.display import counted
+from ctview.model.display import as_text, counted
 from ctview.model.errors import CtviewError
 from ctview.model.profile import NOTE, Profile, Unit
 from ctview.record.clang_options import TraceFolder

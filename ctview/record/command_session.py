@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ctview.live.build.build import Build
 
 _ESCALATION = (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
-_CHEAP_LOOK = 0.001  # CPU seconds to list the command's processes
+_CHEAP_CHECK = 0.001  # CPU seconds to list the command's processes
 _GRACE = 2.0  # seconds for compilers that outlive the command
 NO_COMPILER = (
     "No compiler was seen: the build was up to date, its compiles were very short, "
@@ -90,8 +90,8 @@ class Recording(Watch):
         return self._finisher.activity if self._finisher else ""
 
     @property
-    def is_naming(self) -> bool:
-        return super().is_naming or bool(self._program and self._program.is_naming)
+    def is_symbolizing(self) -> bool:
+        return super().is_symbolizing or bool(self._program and self._program.is_symbolizing)
 
     @property
     def compiles(self) -> list[Compile]:
@@ -160,7 +160,7 @@ class Recording(Watch):
         self._reaped.wait()
 
     def wait_for_exit(self, seconds: float | None = None) -> bool:
-        """Waits, and says whether the command has exited and the profile is complete."""
+        """Waits, and returns whether the command has exited and the profile is complete."""
         return self._exited.wait(seconds)
 
     def snapshot(self, patience: float | None = None) -> Profile:
@@ -193,7 +193,7 @@ class Recording(Watch):
         return self._finisher.completed(lambda: build.freeze(total)())
 
     def _is_build(self) -> bool:
-        is_affordable = self._looks.cost < _CHEAP_LOOK or self._now() >= self._looks.due
+        is_affordable = self._looks.cost < _CHEAP_CHECK or self._now() >= self._looks.due
         if self._may_be_build and not self._looks_like_build and is_affordable:
             self._looks.begin()
             family = self.child.family()
@@ -201,7 +201,7 @@ class Recording(Watch):
             self._looks.end(self._now(), min(period_at(self._now()) / 2, 0.01), 0.05)
         return self._looks_like_build
 
-    def _next_look(self) -> float:
+    def _next_build_check(self) -> float:
         return self._looks.due if self._may_be_build else inf
 
     def _prepare(self, build: Build) -> None:

@@ -28,7 +28,7 @@ class Feed(Protocol):
         """Blocks until the next sample arrives or the feed finishes. Returns False on a timeout."""
 
     @property
-    def is_naming(self) -> bool:
+    def is_symbolizing(self) -> bool:
         """Whether debug information was still being read when the last snapshot was taken."""
 
     def snapshot(self, patience: float | None = None) -> Profile:

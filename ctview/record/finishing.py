@@ -9,7 +9,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from ctview.live.build.build import Build
-from ctview.live.build.commands import as_text, with_known_compiler
+from ctview.live.build.commands import with_known_compiler
+from ctview.model.display import as_text
 from ctview.model.errors import Cancelled
 from ctview.model.facts import OLD_OBJECTS, REPEATS
 from ctview.model.include_graph import IncludeGraph

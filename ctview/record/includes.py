@@ -11,9 +11,9 @@ from math import inf
 
 from ctview.experiment.preprocess import NotPreprocessed, has_includes, preprocess
 from ctview.experiment.runner import Runner
-from ctview.live.build.commands import Kind, as_text
+from ctview.live.build.commands import Kind
 from ctview.live.build.jobs import RecordedJob
-from ctview.model.display import counted
+from ctview.model.display import as_text, counted
 from ctview.model.fingerprint import Fingerprint
 from ctview.model.include_graph import IncludeGraph, IncludeGraphBuilder
 from ctview.record.fingerprints import FileMarks, Fingerprinter, fingerprint, link_fingerprint

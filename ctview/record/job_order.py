@@ -10,9 +10,10 @@ from functools import partial
 
 from ctview.analysis.build.critical_path import mark_critical_path
 from ctview.live.build.build import Build
-from ctview.live.build.commands import MAKES, NINJAS, Command, Kind, as_text
+from ctview.live.build.commands import MAKES, NINJAS, Command, Kind
 from ctview.live.build.jobs import RecordedJob
 from ctview.live.build.process import Process
+from ctview.model.display import as_text
 from ctview.model.errors import CtviewError
 from ctview.model.facts import BAD_ENDS, JOB_LIMIT, KIND, OUTPUT, STATUS
 from ctview.model.include_graph import IncludeGraph

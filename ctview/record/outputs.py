@@ -33,7 +33,7 @@ class Saver:
     def __init__(self, recording: Recording, path: Path, database: Path | None) -> None:
         self.profile: Profile | None = None  # the complete one
         self.problem: str | None = "the profile could not be saved"
-        self.is_naming = False
+        self.is_symbolizing = False
         self._recording, self._path, self._database = recording, path, database
         self._has_saved = False
         self._thread = threading.Thread(target=self._run, name="ctview saver", daemon=True)
@@ -57,8 +57,8 @@ class Saver:
                 self._save(replace(early, warnings=[*early.warnings, _UNFINISHED]))
         recording.wait_for_exit()
         profile = recording.snapshot(patience=2)
-        self.is_naming = recording.is_naming
-        self.profile = recording.snapshot() if self.is_naming else profile
+        self.is_symbolizing = recording.is_symbolizing
+        self.profile = recording.snapshot() if self.is_symbolizing else profile
         try:
             self._save(self.profile)
             self.problem = None

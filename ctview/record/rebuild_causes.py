@@ -16,9 +16,10 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from ctview.live.build.build import Build
-from ctview.live.build.commands import Kind, as_text, name_from_here
+from ctview.live.build.commands import Kind, name_from_here
 from ctview.live.build.jobs import RecordedJob
 from ctview.model.causes import CANNOT_TELL, CAUSES, CHANGED_COMMAND, NO_EARLIER_OUTPUT, REWRITTEN
+from ctview.model.display import as_text
 from ctview.model.facts import KIND
 from ctview.model.include_graph import IncludeGraph
 from ctview.record.earlier_state import EarlierState, modified_at

@@ -29,9 +29,9 @@ if TYPE_CHECKING:
     from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 
 SHORTEST_INTERVAL = 0.05
-_GLANCE_PERIOD, _LONGEST_GLANCE_PERIOD = 0.1, 0.5  # seconds; grows with the watch
+_REREAD_PERIOD, _LONGEST_REREAD_PERIOD = 0.1, 0.5  # seconds; grows with the watch
 # The longer the processes have been idle, the less often they are polled. No sample is lost.
-_SHARE_OF_STILLNESS, _LONGEST_DOZE = 0.04, 0.25
+_SHARE_OF_IDLE_TIME, _LONGEST_IDLE_SLEEP = 0.04, 0.25
 _NAMING = "Still reading debug information; meanwhile only the charts and totals are up to date"
 _PAUSING = "Sampling CPU time by pausing the program for moments: "
 _NO_PAUSES = (
@@ -113,8 +113,8 @@ class Watch:
         return self._finished
 
     @property
-    def is_naming(self) -> bool:
-        return bool((sampler := self._sampler) and sampler.is_naming)
+    def is_symbolizing(self) -> bool:
+        return bool((sampler := self._sampler) and sampler.is_symbolizing)
 
     @property
     def could_pause(self) -> bool:
@@ -182,7 +182,7 @@ class Watch:
         """Returns whether the processes are a build. It is polled until it returns True."""
         raise NotImplementedError
 
-    def _next_look(self) -> float:
+    def _next_build_check(self) -> float:
         """Returns the time at which `_is_build` should be called again."""
         return inf
 
@@ -293,27 +293,27 @@ class Watch:
         if self._build:
             priority.enter_context(_raised_priority())
         while True:
-            is_still = self._is_still()
-            ran = ran if is_still else self._now()
-            if not is_still or self._now() >= self._next_look():
+            is_idle = self._is_idle()
+            ran = ran if is_idle else self._now()
+            if not is_idle or self._now() >= self._next_build_check():
                 if self._may_pause and not self._build:
                     self._begin_pauses()
                 if self._threads.is_due:
                     self._notice_build(priority)
-                    self._look_at_threads(up_to_date=False)
+                    self._poll_threads(up_to_date=False)
                 self._notice_build(priority)
                 self._drain()
             period = self._sample_period()
             due = min(planned + period, self._duration)
             if self._duration - due < SHORTEST_INTERVAL / 2:
                 due = self._duration
-            doze = min((self._now() - ran) * _SHARE_OF_STILLNESS, _LONGEST_DOZE)
-            wake = min(due, self._now() + max(_GLANCE_PERIOD, doze))
+            doze = min((self._now() - ran) * _SHARE_OF_IDLE_TIME, _LONGEST_IDLE_SLEEP)
+            wake = min(due, self._now() + max(_REREAD_PERIOD, doze))
             if self._build:
                 wake = min(wake, self._build.step(self._now()))
             else:
                 pause = self._threads.pause(self._sampler)
-                wake = min(wake, self._now() + max(pause, doze), self._next_look())
+                wake = min(wake, self._now() + max(pause, doze), self._next_build_check())
             exited = self._sleep.sleep(0 if self._stopping else wake - self._now())
             if self._build and exited:
                 self._build.exited(exited)
@@ -326,7 +326,7 @@ class Watch:
                 told = now if is_news else told
                 planned = due if 0 <= now - due < period / 2 else now
                 is_last = is_last or self._is_over()
-            elif now - glanced >= min(max(_GLANCE_PERIOD, now / 40), _LONGEST_GLANCE_PERIOD):
+            elif now - glanced >= min(max(_REREAD_PERIOD, now / 40), _LONGEST_REREAD_PERIOD):
                 self._tree.glance()
                 glanced = now
             if is_last:
@@ -348,7 +348,7 @@ class Watch:
             time.sleep(max(earliest - self._now(), 0))
         now = max(self._now(), earliest)
         readings = self._tree.sample()
-        self._look_at_threads(up_to_date=True)
+        self._poll_threads(up_to_date=True)
         with self._changed:
             self._timelines.add(now, readings)
             if not self._build:
@@ -358,16 +358,16 @@ class Watch:
             self._samples += is_news
             self._changed.notify_all()
 
-    def _is_still(self) -> bool:
+    def _is_idle(self) -> bool:
         """Returns whether no watched process has run, so that `_drain` has nothing to do."""
         if not (sampler := self._sampler) or (self._may_pause and sampler.could_pause):
             return False
-        is_still = sampler.is_still(self._tree.living())
-        if is_still:
-            self._threads.note_stillness()
-        return is_still
+        is_idle = sampler.is_idle(self._tree.living())
+        if is_idle:
+            self._threads.note_idle()
+        return is_idle
 
-    def _look_at_threads(self, *, up_to_date: bool) -> None:
+    def _poll_threads(self, *, up_to_date: bool) -> None:
         if self._build or not (up_to_date or self._threads.is_due):
             return
         with self._surviving_sampler():

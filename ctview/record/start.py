@@ -39,8 +39,8 @@ def record(
     """
     if sys.platform != "linux" or not os.path.exists("/proc/self/stat"):
         raise CtviewError("recording needs Linux and its /proc")
-    if not procfs.is_ours():
-        raise CtviewError(procfs.FOREIGN)
+    if not procfs.is_own_namespace():
+        raise CtviewError(procfs.FOREIGN_NAMESPACE)
     environment, traces = inherited_environment(), None
     if not as_program:
         environment["CCACHE_DISABLE"] = "1"  # a hit would hide the work

@@ -93,8 +93,8 @@ class ThreadWatch:
             period = _SHORTEST if sampler else min(max(youngest * _MOST_LOST, _SHORTEST), _LONGEST)
             self._pace.end(began, period, _FIRST_SHARE if now < _SHORT_RUN else _SHARE)
 
-    def note_stillness(self) -> None:
-        self._clocks.note_stillness()
+    def note_idle(self) -> None:
+        self._clocks.note_idle()
 
     def count_rest(self, whole: Counts) -> None:
         """Accounts for the costs in `whole`, the process tree's exact totals, that no thread has.

@@ -32,13 +32,13 @@ def stream_tool(
     *,
     install_hint: str,
     on_wait: Callable[[], None] = lambda: None,
-    on_complaint: Callable[[str], None] = lambda text: None,
+    on_stderr: Callable[[str], None] = lambda text: None,
 ) -> Generator[bytes, None, None]:
     """Runs a tool and yields its standard output in chunks. Closing the generator kills the tool.
 
     Pass every file as a `Path`: it is made absolute, so that it cannot be taken for an option.
     `install_hint` ends the sentence "NAME is not installed; ". `on_wait` is called several times a
-    second, and may raise. `on_complaint` receives the stderr of a run that succeeded.
+    second, and may raise. `on_stderr` receives the stderr of a run that succeeded.
     """
     words = [str(word.absolute()) if isinstance(word, Path) else word for word in arguments]
     with tempfile.TemporaryFile() as errors:
@@ -66,7 +66,7 @@ def stream_tool(
     if tool.returncode:
         raise ToolError(f"{name} failed: {_one_line(stderr, tool.returncode)}")
     if stderr:
-        on_complaint(stderr)
+        on_stderr(stderr)
 
 
 def _chunks(descriptor: int, on_wait: Callable[[], None]) -> Iterator[bytes]:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from math import floor
 
 from ctview.model.builder import ProfileBuilder
+from ctview.model.display import first_few
 from ctview.model.facts import PARTIAL_VIEWS
 from ctview.parsers.gprof.symbols import Calls, Node, functions_of, is_line_mode, join_tables
 from ctview.parsers.gprof.syntax import ROUNDING, FlatRow, GprofReport, Symbol
@@ -150,8 +151,7 @@ class _ReportWriter:
                 members[node.symbol.cycle].append(demangle(node.symbol.name))
         notes = {}
         for cycle, names in members.items():
-            more = len(names) - _MEMBERS_NAMED
-            listed = ", ".join(names[:_MEMBERS_NAMED]) + (f" and {more} more" if more > 0 else "")
+            listed = first_few(names, _MEMBERS_NAMED)
             notes[cycle] = (
                 f"In cycle {cycle} ({listed}). Its total leaves out calls to the other members."
             )

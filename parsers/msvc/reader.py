@@ -18,7 +18,7 @@ from typing import NamedTuple
 from ctview.parsers.cmake_names import is_source, split_at_target
 from ctview.parsers.input import Input
 from ctview.parsers.text_helpers import decimal
-from ctview.parsers.tidy import undecorated
+from ctview.parsers.tidy import without_colours
 
 _SECONDS = r"([0-9]{1,9}[.,][0-9]{1,9})"
 _PROJECT = re.compile(r"(?:^[-+#]?|\s)([0-9]{1,4})(?::[0-9]{1,4})?>")
@@ -140,7 +140,7 @@ def _lines_by_project(source: Input) -> Iterator[tuple[str, str]]:
     """
     project = ""
     for (_, block), (_, raw) in zip(source.blocks(), source.encoded_blocks(), strict=False):
-        raw_lines = undecorated(raw.decode(errors="replace")).split("\n")
+        raw_lines = without_colours(raw.decode(errors="replace")).split("\n")
         for line, raw_line in zip(block.split("\n"), raw_lines, strict=False):
             line = line.rstrip()
             if len(raw_line.rstrip()) > len(line):

@@ -23,7 +23,7 @@ from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.nvcc import add_source, phase_name
 from ctview.parsers.text_helpers import next_json_item
-from ctview.parsers.tidy import undecorated
+from ctview.parsers.tidy import without_colours
 from ctview.parsers.time_trace.names import function_of, normal_path
 from ctview.parsers.time_trace.nesting import nest
 
@@ -106,7 +106,7 @@ def parse(source: Input) -> Profile:
 def _text(source: Input) -> str:
     head = source.text_head
     if head and detectors.nvcc_trace(head.text):  # its lines may be of any length
-        return undecorated(source.data().decode(head.encoding, "replace"))
+        return without_colours(source.data().decode(head.encoding, "replace"))
     return "".join(block for _, block in source.blocks())
 
 

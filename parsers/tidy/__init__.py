@@ -48,7 +48,7 @@ _WRAP_WARNING = (
 )
 
 
-def undecorated(text: str) -> str:
+def without_colours(text: str) -> str:
     """Returns the text without colour codes, hyperlinks and invisible characters."""
     if "\x1b" in text:
         text = _DECORATION.sub("", text)
@@ -67,7 +67,7 @@ class Tidier:
         self._repeated = RepeatedPrefixes()
 
     def tidy(self, block: str) -> str:
-        block = self._without_prefixes("\n" + undecorated(block))
+        block = self._without_prefixes("\n" + without_colours(block))
         block = _without_markdown_tables(_without_fences(block))
         return _without_error_records(block, self._warn)[1:]
 

@@ -206,7 +206,7 @@ class _Repair:
     def _follows(
         self, header: str, current: _Inclusion | None, parent: _Inclusion, is_late: bool
     ) -> bool:
-        """Says whether `parent` includes the header after `current`."""
+        """Returns whether `parent` includes the header after `current`."""
         if not self._sources.text(parent.path):
             return is_late
         line = self._line_of(header, parent.path)
@@ -246,7 +246,7 @@ class _Repair:
         return False
 
     def _ends_open(self, reading: _Inclusion) -> bool:
-        """Says whether the last token of a header belongs to a declaration that has a span."""
+        """Returns whether the last token of a header belongs to a declaration that has a span."""
         path = reading.path
         for _ in range(_DEEPEST):
             if not (text := self._sources.text(path)):

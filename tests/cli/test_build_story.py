@@ -15,7 +15,7 @@ from ctview.model.merge import merge
 from ctview.model.profile import Profile
 from ctview.model.saving import save
 from tests.builds import MIB, recording, troubled_build
-from tests.cli.forked import ctview, ctview_json
+from tests.forked import ctview, ctview_json
 from tests.support import ROOT
 
 TRACES = ROOT / "samples/clang-build"

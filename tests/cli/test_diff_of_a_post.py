@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cli.forked import ctview, ctview_json
+from tests.forked import ctview, ctview_json
 from tests.support import gcc_report
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.cli.forked import ctview, ctview_json
+from tests.forked import ctview, ctview_json
 from tests.support import gcc_report, sample
 
 TINY = gcc_report({"expand": 0.01})

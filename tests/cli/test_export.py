@@ -16,7 +16,7 @@ from ctview.model.saving import save
 from ctview.model.timeline import Timeline
 from ctview.output.exports import chrome, folded, speedscope
 from ctview.output.exports.frames import Frames
-from tests.cli.forked import ctview, ctview_json
+from tests.forked import ctview, ctview_json
 from tests.support import ROOT, need_tool, sample
 
 SAMPLES = [sample("gcc"), sample("gprof-graph"), ROOT / "samples" / "clang-build"]

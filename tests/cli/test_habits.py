@@ -8,7 +8,7 @@ import pytest
 
 from ctview.model.ascii_fallback import signs_in_ascii
 from ctview.tui.job_control import editor_command
-from tests.cli.forked import ctview
+from tests.forked import ctview
 from tests.support import ROOT, unavailable
 from tests.terminal import CTVIEW
 

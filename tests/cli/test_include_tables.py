@@ -14,7 +14,7 @@ from ctview.model.replace_units import with_units
 from ctview.model.saving import save
 from ctview.model.validation import first_fault
 from tests.builds import recording
-from tests.cli.forked import ctview, ctview_json
+from tests.forked import ctview, ctview_json
 from tests.includes import MAP, VECTOR, savings, small_build, timed
 
 

@@ -15,7 +15,7 @@ from ctview.output.html.markup import without_terminal_hints
 from ctview.output.html.page import tabs_of
 from ctview.output.report import Heading, Note, Paragraph, Table
 from tests.builds import recording
-from tests.cli.forked import ctview, ctview_json
+from tests.forked import ctview, ctview_json
 from tests.support import ROOT, sample
 
 SAMPLES = ROOT / "samples"

@@ -16,7 +16,7 @@ from ctview.model.saving import save
 from ctview.model.timeline import INTERVAL, MINOR_RATE, Timeline
 from ctview.output.html.page import as_html
 from ctview.output.report import Bullets, Code, Heading, Report, Table
-from tests.cli.forked import ctview
+from tests.forked import ctview
 from tests.support import ROOT, need_tool
 
 pytestmark = pytest.mark.real_tools

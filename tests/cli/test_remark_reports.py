@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.cli.forked import ctview, ctview_json
+from tests.forked import ctview, ctview_json
 from tests.support import ROOT, need_tool, unavailable
 
 SAMPLE = ROOT / "samples" / "vectorize"

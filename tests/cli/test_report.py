@@ -7,7 +7,7 @@ import sys
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.cli.forked import ctview, ctview_json
+from tests.forked import ctview, ctview_json
 from tests.support import ROOT, gcc_report, sample
 
 AWKWARD = ["a[i]", "f[abi:cxx11]", "[/x]", "=1+1", "a|b`c<b>*d*_e_", "x\x1b[2Jy"]

@@ -8,7 +8,7 @@ import pytest
 from ctview.model.builder import ProfileBuilder
 from ctview.model.remark import Remark
 from ctview.model.saving import save
-from tests.cli.forked import ctview, ctview_json
+from tests.forked import ctview, ctview_json
 from tests.support import need_tool
 from tests.terminal import CTVIEW, Terminal
 

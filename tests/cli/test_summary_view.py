@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from tests.cli.forked import ctview, ctview_json
+from tests.forked import ctview, ctview_json
 from tests.support import sample
 
 ACTION = "Replace std::basic_regex in parse.cpp with lighter code"

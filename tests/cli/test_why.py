@@ -1,6 +1,6 @@
 import pytest
 
-from tests.cli.forked import ctview, ctview_json
+from tests.forked import ctview, ctview_json
 from tests.support import ROOT, sample
 from tests.traced_build import READ, SOURCES, traced_build
 
@@ -42,7 +42,7 @@ def test_an_ambiguous_or_unknown_name_lists_candidates(tmp_path):
     assert ctview_json("why", "old/big.h", build, "--json")["units"] == 1
     assert ctview_json("why", "big.h", build, "--json", cwd=build / "src")["units"] == 2
     done = ctview("why", "iny.h", build)
-    assert done.returncode == 2 and f"the nearest: {build}/src/tiny.h" in done.stderr
+    assert done.returncode == 2 and f"similar names: {build}/src/tiny.h" in done.stderr
 
 
 def test_without_a_graph_it_is_partial():

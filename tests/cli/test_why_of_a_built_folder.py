@@ -6,8 +6,8 @@ import re
 import pytest
 
 from ctview.source.syntax.includes import include_lines
-from tests.cli.forked import ctview, ctview_json
 from tests.edited_project import SOURCES, TOOLS, built, run, touch
+from tests.forked import ctview, ctview_json
 from tests.record.trees import contents, write
 
 

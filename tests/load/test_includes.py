@@ -16,7 +16,7 @@ from tests.traced_build import SOURCES, traced_build
 
 def lines_of(profile, unit):
     graph = profile.includes
-    (found,) = (each for each in graph.units if graph.files[each.source].endswith(unit))
+    (found,) = (part for part in graph.units if graph.files[part.source].endswith(unit))
     names = [os.path.basename(path) for path in graph.files]
     return {
         (names[graph.includer[n]], graph.line[n], names[graph.header[n]]) for n in found.directives

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctview.analysis.tables.sheet import told_apart
+from ctview.analysis.tables.sheet import unique_names
 from ctview.analysis.tables.shorten import shorten
 from ctview.analysis.tables.sort_and_search import ranked
 from ctview.model.builder import ProfileBuilder
@@ -80,7 +80,7 @@ def test_namesakes_are_told_apart_by_as_little_of_their_place_as_will_do():
         ("alone", "/p/a.c", 3): "alone",
     }
     rows = [builder.entry("functions", name, file=file, line=line) for name, file, line in places]
-    assert told_apart(builder.build().entries, rows) == list(places.values())
+    assert unique_names(builder.build().entries, rows) == list(places.values())
 
 
 def test_a_shortened_namesake_keeps_its_place():

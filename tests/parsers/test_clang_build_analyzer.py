@@ -5,7 +5,7 @@ from pytest import approx
 from ctview.analysis.findings import findings
 from ctview.load.detect import read
 from ctview.parsers.input import Input
-from tests.parsers.in_process import ctview_json
+from tests.forked import ctview_json
 from tests.support import ROOT, ctview, row, rows, sample
 
 SUMMARY = """Analyzing build trace from 'capture.bin'...
@@ -107,7 +107,7 @@ def test_the_report_marks_what_is_partial():
 
 def test_the_finding_is_about_the_build():
     (finding,) = findings(load(WHOLE))
-    assert finding.title == "Front end leads, with 80% of the build."
+    assert finding.title == "Front end takes 80% of the build."
     assert "/src/dock/all.h (30%)" in finding.evidence
 
 

@@ -12,9 +12,9 @@ from ctview.analysis.glossary.terms import compiler_of, explain_row, explain_typ
 from ctview.analysis.summary import summarize
 from ctview.load.detect import read
 from ctview.parsers.input import Input
+from tests.forked import ctview_json
 from tests.forms import FORMS, collapsed, prefixed, with_decimal_commas
 from tests.load.test_files import content
-from tests.parsers.in_process import ctview_json
 from tests.support import ctview, edges, row, rows, sample
 
 ONE_FILE = (Path(__file__).parent / "fixtures/msvc/one-file.txt").read_text()

@@ -19,7 +19,7 @@ from ctview.parsers.input import Input
 from ctview.parsers.registry import BUILT_IN
 from ctview.parsers.remarks import clang_text, clang_yaml, gcc_record, gcc_text, intel
 from ctview.parsers.remarks.common import function_name, readable
-from tests.parsers.in_process import ctview_json
+from tests.forked import ctview_json
 from tests.support import corpus_cases, corpus_file, need_tool
 
 FIXTURES = Path(__file__).parent / "fixtures" / "remarks"

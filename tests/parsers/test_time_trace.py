@@ -33,7 +33,7 @@ def read(data, name="t.json"):
         wall, costs = pytest.approx(profile.total["wall"], abs=1e-8), profile.entries.costs
         assert sum(profile.stacks.own["wall"]) == wall
         if "passes" in profile.views:
-            assert sum(each["self"]["wall"] for each in rows(profile, "passes")) == wall
+            assert sum(cells["self"]["wall"] for cells in rows(profile, "passes")) == wall
         if profile.total["wall"] < 1000:
             shares = profile.forest.shares()
             for at, entry in enumerate(shares.left):
@@ -72,7 +72,7 @@ def test_corpus(name, expected):
     assert round(profile.total["wall"] * 1e6) == (expected["root_us"] or totals["ExecuteCompiler"])
     for phase in {"Frontend", "Backend"} & totals.keys():
         assert profile.total[phase.lower()] * 1e6 == pytest.approx(totals[phase], abs=2)
-    assert sum(each["count"] for each in rows(profile, "headers")) == expected["source_spans"]
+    assert sum(cells["count"] for cells in rows(profile, "headers")) == expected["source_spans"]
     if "ExecuteLinker" not in totals:
         assert all("cannot be checked" in warning for warning in profile.warnings)
         for key, view, named in (
@@ -197,7 +197,9 @@ def test_sources_of_one_name_stay_apart(tmp_path):
         (tmp_path / folder).mkdir(parents=True)
         (tmp_path / folder / "format.cpp.json").write_bytes(trace(span("ExecuteCompiler", 0, 9)))
     (tmp_path / "compile_commands.json").write_text("[]")
-    assert [each["file"] for each in rows(load([str(tmp_path)]), "files")] == ["src/format.cpp"] * 2
+    assert [cells["file"] for cells in rows(load([str(tmp_path)]), "files")] == [
+        "src/format.cpp"
+    ] * 2
 
 
 @pytest.mark.parametrize(("length", "shown"), [(30, 30), (80, 50)])
@@ -321,7 +323,7 @@ def test_a_reformatted_trace_reads_the_same(encoding):
 )
 def test_template_names(name, template):
     events = [
-        span("InstantiateClass", at, 1, each) for at, each in enumerate(["X<1", name, "Y<1>"])
+        span("InstantiateClass", at, 1, detail) for at, detail in enumerate(["X<1", name, "Y<1>"])
     ]
     assert template_of(name) == template
     assert list(table(compiled(*events), "templates")) == ["X", template, "Y"]
@@ -334,4 +336,4 @@ def test_paths_and_symbols():
     assert normal_path("//usr/a.h") == "/usr/a.h"
     assert function_of("?f@@YAXXZ") == "void __cdecl f(void)"
     assert function_of("_GLOBAL__sub_I_a.cpp") == "_GLOBAL__sub_I_a.cpp"
-    assert [function_of(each) for each in ("[module]", "a.cpp", "_Z1fv, _Z1gv")] == [""] * 3
+    assert [function_of(detail) for detail in ("[module]", "a.cpp", "_Z1fv, _Z1gv")] == [""] * 3

@@ -12,7 +12,7 @@ from ctview.load.files import load
 from ctview.load.options import LoadOptions
 from ctview.model.errors import ParseError
 from ctview.parsers.input import Input
-from tests.parsers.in_process import ctview_json
+from tests.forked import ctview_json
 from tests.support import ctview, need_tool, sample
 
 
@@ -260,7 +260,7 @@ def test_the_verdict_uses_the_spread_that_perf_prints(tmp_path, error, outcome):
 
     verdict = diff_of(tmp_path, repeated(2.0), repeated(2.4))["verdict"]
     assert (verdict["outcome"], verdict["change"]) == (outcome, 0.2)
-    assert verdict["basis"][0] == "It compares 5 old runs with 5 new."
+    assert verdict["basis"][0] == "This compares 5 old runs with 5 new runs."
 
 
 def test_runs_of_different_commands_are_not_averaged(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from ctview.load.detect import read
 from ctview.model.errors import ParseError
 from ctview.parsers.input import Input
-from tests.parsers.in_process import ctview_json
+from tests.forked import ctview_json
 from tests.parsers.test_callgrind import PROGRAM, WALK
 from tests.support import edges, need_tool, row, rows, sample
 
@@ -265,7 +265,9 @@ def test_diff_leaves_out_lines_that_a_report_does_not_show(tmp_path, after, chan
     for order in (paths, paths[::-1]):
         document = ctview_json("diff", *order, "--json")
         assert {line["name"] for line in document["views"]["lines"] if line["change"]} == changed
-        assert any(warning.endswith(f"lines of {unknown}") for warning in document["warnings"])
+        assert any(
+            warning.endswith(f"no listing of: {unknown}") for warning in document["warnings"]
+        )
 
 
 @pytest.mark.real_tools

@@ -13,7 +13,7 @@ import pytest
 from ctview.record import clang_options
 from ctview.record.plain_build import reason_to_trace_after
 from ctview.toolchain import tool_queries
-from ctview.toolchain.literal_shell import literal_commands
+from ctview.toolchain.build_commands import literal_commands
 from tests.record.trees import MAIN, contents, write
 from tests.support import need_tool
 
@@ -235,6 +235,6 @@ def test_traces_give_way_when_the_disk_fills(monkeypatch, free_gib, is_tracing, 
     monkeypatch.setattr(clang_options, "_free_bytes", lambda _: free_gib * (1 << 30))
     is_over = threading.Event()
     is_over.set()
-    trace_space.guard_space(Path("traces"), Path("ctview"), is_over)
+    clang_options.guard_space(Path("traces"), Path("ctview"), is_over)
     assert Path("ctview").read_text() == ("-ftime-trace" if is_tracing else "")
     assert os.path.exists("traces/a.json") == is_kept

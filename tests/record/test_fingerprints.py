@@ -119,11 +119,14 @@ def test_a_planted_include_is_named_across_checkouts(tmp_path, compiler, is_insi
         assert b"hunter2" not in unpacked(saved.read_bytes())
         assert b"PASSWORD" not in unpacked(saved.read_bytes())
     document = ctview_json("diff", "main.ctv", "pr.ctv", "--json", cwd=tmp_path)
-    assert document["verdict"]["causes"][0]["text"] == "base.h:2 now includes <map>, in 1 unit."
+    assert (
+        document["verdict"]["causes"][0]["text"]
+        == "base.h:2 now includes <map>, in 1 translation unit."
+    )
     sources = [row for row in document["views"]["files"] if row["name"].endswith(".cpp")]
     assert [None in row["values"] for row in sources] == [False, False]
     back = ctview_json("diff", "pr.ctv", "main.ctv", "--json", cwd=tmp_path)["verdict"]
-    assert back["causes"][0]["text"] == "base.h:2 no longer includes <map>, in 1 unit."
+    assert back["causes"][0]["text"] == "base.h:2 no longer includes <map>, in 1 translation unit."
 
 
 def test_fortran_follows_modules_and_includes(tmp_path):
@@ -194,7 +197,7 @@ def test_a_build_that_kept_one_object_does_not_pass_the_gate(tmp_path):
     record("new.ctv", "abc")
     done = ctview("diff", "old.ctv", "new.ctv", "--fail-above", "50%", cwd=tmp_path)
     assert done.returncode == 2
-    assert "kept objects" in done.stdout
+    assert "reused object files" in done.stdout
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++-19"])

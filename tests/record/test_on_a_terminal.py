@@ -228,10 +228,10 @@ def test_the_profile_is_saved_before_the_work_after_the_build_and_the_old_one_is
         until(Path("ctview.ctv.old").exists)
         early = ctview_json("report", "--json", "ctview.ctv")
         process.send_signal(signal.SIGINT)
-    assert any("saved before the work" in warning for warning in early["warnings"])
+    assert any("saved before ctview had finished" in warning for warning in early["warnings"])
     assert "a.c" in [unit["name"] for unit in early["units"]]
     last = ctview_json("report", "--json", "ctview.ctv")
-    assert not any("saved before the work" in warning for warning in last["warnings"])
+    assert not any("saved before ctview had finished" in warning for warning in last["warnings"])
     assert Path("ctview.ctv.old").read_bytes() == earlier
 
 

@@ -160,5 +160,5 @@ def test_a_recorded_timing_loop_that_vanished_needs_no_binary(folder):
     assert recording.wait_for_exit(60)
     profile = recording.snapshot()
     (finding,) = [finding for finding in findings(profile) if finding.id == "optimized-away"]
-    assert "bench.cpp:6" in finding.title and "To keep it" in finding.advice
+    assert "bench.cpp:6" in finding.title and "To keep the loop" in finding.advice
     assert annotate(source, profile, SourceFinder(SourceOptions())).code.findings == [finding]

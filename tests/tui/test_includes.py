@@ -28,7 +28,7 @@ async def test_a_header_opens_into_what_why_prints(build):
         assert [name[-7:] for name in session.names] == ["api.h:2", "a.cpp:2", "c.cpp:1"]
         assert "read by 3 units · 6.00 s wall to rebuild" in said(session)
         await session.press("down")
-        assert "saves nothing: big.h arrives anyway, by a.cpp:1 › api.h:2" in said(session)
+        assert "saves nothing: big.h is also included through a.cpp:1 › api.h:2" in said(session)
         assert 'saves nothing▶2 #include "big.h"' in said(session)
         await session.choose("Chains")
         await session.press("G", "enter")
@@ -42,7 +42,7 @@ async def test_the_includes_tab_tells_the_saving_from_the_time(build):
     async with opened(build) as session:
         await session.choose("Includes")
         await session.press("/", *"c.cpp", "enter")
-        assert "saves an estimated 1.00 s: 1 unit would lose 1 header" in said(session)
+        assert "saves an estimated 1.00 s: 1 unit would read 1 fewer header" in said(session)
         assert '1.00 s ████ saves 1.00 s▶1 #include "big.h"' in said(session)
         await session.press("o", "enter")
         assert session.app.browser.page.title.endswith("big.h")

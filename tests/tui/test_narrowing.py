@@ -177,7 +177,7 @@ def test_options_on_a_terminal(saved):
         terminal.press("Escape")
         assert "libc" not in terminal.wait("large")
     with Terminal(f"{CTVIEW} {saved} --thread nobody") as terminal:
-        terminal.wait("no thread is nobody", "[exit 2]")
+        terminal.wait("no thread matches nobody", "[exit 2]")
     with Terminal(f"{CTVIEW} {sample('pidstat')} --during 1:2") as terminal:
         terminal.wait("no time range", "[exit 2]")
 

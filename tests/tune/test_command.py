@@ -140,8 +140,8 @@ def test_signs_in_paths_stay_text(tmp_path, tool, root, output):
     ("text", "message"),
     [
         (None, "has no compile_commands.json"),
-        ("[{", "is no compilation database"),
-        ('[{"file": 1}]', "is no compilation database"),
+        ("[{", "is not a compilation database"),
+        ('[{"file": 1}]', "is not a compilation database"),
         ("[]", "it is empty"),
         ('[{"directory": ".", "file": "gone.c", "command": "cc -c gone.c"}]', "is it stale?"),
         ('[{"directory": ".", "file": "a.c", "command": "/no/gcc -c a.c"}]', "cannot run /no/gcc"),

@@ -289,7 +289,7 @@ class TestResults:
             (["--run", "sleep 20 & sleep 0.1"], "leaves processes running"),
             (["--run", "sleep 20", "--budget", "0.5"], "longer than --budget"),
             (["--run", "sleep 0.1", "--build", "echo oops; false"], "the build failed: oops"),
-            (["--run", "sleep 0.1", "--build", "true"], "no compile passed"),
+            (["--run", "sleep 0.1", "--build", "true"], "ctview saw no compile"),
             (["--run", "sleep 0.1", "--only", "lto"], "needs --build"),
             (["--run", "sleep 0.1", "--only", "unity"], "no remedy 'unity'"),
             (["--run", "sleep", "0.1"], "put quotes around it"),

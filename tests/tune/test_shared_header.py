@@ -32,7 +32,7 @@ def headers_built(build):
 
 
 def has_header(build, library, source):
-    """Says whether the compiler really read the header when it last compiled the source."""
+    """Returns whether the compiler really read the header when it last compiled the source."""
     read = shell(f"ninja -t deps CMakeFiles/{library}.dir/{source}.o", build.folder)
     assert source in read.partition("\n")[2]
     return (

@@ -11,7 +11,7 @@ from ctview.analysis.tables.listing import Listing, some_rows
 from ctview.analysis.tables.sheet import Sheet, TextColumn, entry_sheet
 from ctview.model.activity import THREADS, Focus
 from ctview.model.profile import Profile
-from ctview.parsers.tidy import undecorated
+from ctview.parsers.tidy import without_colours
 from ctview.record.attach_list import running_processes
 from ctview.tui.panes.base import BLANK, Pane
 from ctview.tui.panes.entry import entry_pane
@@ -159,11 +159,11 @@ class OutputTab(Tab):
         self.table = _Tail()
 
     def sheet(self, metric: str | None) -> Sheet:
-        lines = [undecorated(line).expandtabs() for line in self._lines]
+        lines = [without_colours(line).expandtabs() for line in self._lines]
         return Sheet("what the command printed", lines, shortens=False)
 
     def pane(self, key: int, metric: str | None) -> Pane:
-        return Pane(facts=[(undecorated(line), PLAIN) for line in self._lines[key : key + 1]])
+        return Pane(facts=[(without_colours(line), PLAIN) for line in self._lines[key : key + 1]])
 
 
 class _Tail(Table):

@@ -8,8 +8,8 @@ from heapq import nlargest
 
 from ctview.analysis.build.schedule import Schedule
 from ctview.analysis.tables.sheet import status_mark
-from ctview.analysis.tables.shorten import STEP_MARK, first_few, shorten
-from ctview.model.display import at_least, clock, counted, quantity
+from ctview.analysis.tables.shorten import STEP_MARK, shorten
+from ctview.model.display import at_least, clock, counted, first_few, quantity
 from ctview.model.facts import BAD_ENDS, CRITICAL, STATUS
 from ctview.model.profile import Unit
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from ctview.analysis.build import include_queries as queries
 from ctview.analysis.build.include_chains import chains
 from ctview.analysis.tables.sheet import lacks_units
-from ctview.analysis.tables.shorten import STEP_MARK, first_few
+from ctview.analysis.tables.shorten import STEP_MARK
 from ctview.model.costs import positions
 from ctview.model.deferred import outline_of
-from ctview.model.display import at_least, counted, quantity, share
+from ctview.model.display import at_least, counted, first_few, quantity, share
 from ctview.model.errors import CtviewError
 from ctview.model.include_graph import DEPENDENCY_FILES, IncludeGraph
 from ctview.model.profile import Profile

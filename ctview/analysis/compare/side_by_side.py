@@ -76,7 +76,9 @@ class ComparedProfiles:
             warnings.append(f"not compared, because they share no metric: {', '.join(unlike)}")
         if self.unknown_lines:
             files = ", ".join(sorted(set(self.unknown_lines.values())))
-            warnings.append(f"lines not compared, as some input has no listing of: {files}")
+            warnings.append(
+                f"some source lines are not compared, as an input has no listing of: {files}"
+            )
         return list(dict.fromkeys(warnings))
 
     @cached_property

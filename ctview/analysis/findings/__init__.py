@@ -78,11 +78,11 @@ def _largest_cost(
         largest = largest_job(profile, plan, found, even_if_usual=even_if_usual)
         if largest or found:
             return largest
-    lead = what_leads(profile, only_if_slow=True)
+    lead = costliest_phase(profile, only_if_slow=True)
     return lead if lead and sum(finding.stake for finding in found) < lead.stake / 2 else None
 
 
-def what_leads(profile: Profile, *, only_if_slow: bool = False) -> Finding | None:
+def costliest_phase(profile: Profile, *, only_if_slow: bool = False) -> Finding | None:
     """Returns a finding for a compile's costliest phase, even if its cost is normal.
 
     Returns None if the profile has no compiler timings.

@@ -169,7 +169,7 @@ def _other_metrics(profile: Profile, listing: Listing, metric: str | None) -> li
 def _row_names(profile: Profile, listing: Listing) -> Sequence[str]:
     if listing.view == "includes":
         return [_with_line(profile.entries, entry) for entry in listing.entries]
-    names = told_apart(profile.entries, listing.entries)
+    names = unique_names(profile.entries, listing.entries)
     if listing.view == "files":
         jobs = units_by_row(profile)
         return [
@@ -249,7 +249,7 @@ def _with_ids(name: str, thread: Thread | None) -> str:
     return f"{thread.tid or ''} {name} of {thread.pid}".lstrip()
 
 
-def bad_ends(jobs: Sequence[Unit]) -> str:
+def failure_text(jobs: Sequence[Unit]) -> str:
     """Describes how jobs went wrong, as `failed`, `killed` or `1 of 3 failed`, or returns ""."""
     statuses = [job.facts.get(STATUS) for job in jobs]
     return ", ".join(
@@ -261,7 +261,7 @@ def bad_ends(jobs: Sequence[Unit]) -> str:
 
 def status_mark(jobs: Sequence[Unit]) -> str:
     """Returns a name suffix such as ` [failed]` if any of the jobs failed or was killed, or ""."""
-    return f" [{words}]" if (words := bad_ends(jobs)) else ""
+    return f" [{words}]" if (words := failure_text(jobs)) else ""
 
 
 class NamesOnDemand(Sequence[str]):
@@ -294,12 +294,12 @@ def _picked(names: Sequence[str], rows: Sequence[int]) -> NamesOnDemand:
     return NamesOnDemand(len(rows), lambda row: names[rows[row]])
 
 
-def told_apart(entries: Entries, rows: Sequence[int]) -> Sequence[str]:
+def unique_names(entries: Entries, rows: Sequence[int]) -> Sequence[str]:
     """Returns the names of the given entries, with file and line added where names are equal."""
     if len(rows) >= _MANY:
         placed = list(compress(range(len(rows)), map(entries.file.__getitem__, rows)))
         if len(placed) < len(rows):  # the others' names may be on disk
-            told = dict(zip(placed, told_apart(entries, [rows[n] for n in placed]), strict=True))
+            told = dict(zip(placed, unique_names(entries, [rows[n] for n in placed]), strict=True))
 
             def take(places: Sequence[int]) -> list[str]:
                 names = entries.names_of([rows[place] for place in places])

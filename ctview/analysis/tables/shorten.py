@@ -1,7 +1,6 @@
 """Shortens long names and lists for display, keeping the parts that tell names apart."""
 
 import re
-from collections.abc import Sequence
 
 PLACE_MARK = " · "  # between a name and the place that tells it from its namesakes
 STEP_MARK = " › "  # between the steps of a chain
@@ -22,12 +21,6 @@ _TYPE_WORD = re.compile(
     r"|virtual|constexpr|public:|protected:|private:|__cdecl|__thiscall)?[*&]*"
 )
 _PARAMETERS = re.compile(r"\boperator\b|(?<=[\w>])(?<!decltype)\(")
-
-
-def first_few(names: Sequence[str], limit: int) -> str:
-    """Joins up to `limit` names with commas, and counts the rest, as in `a, b and 3 more`."""
-    more = len(names) - limit
-    return ", ".join(names[:limit]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def brief(name: str) -> str:

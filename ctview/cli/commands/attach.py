@@ -132,7 +132,7 @@ def _watch_without_screen(session: _Session, pid: int, options: Options) -> None
 def _final_snapshot(feed: Feed) -> Profile:
     """Returns the feed's profile once its addresses are symbolized, with a message if slow."""
     profile = feed.snapshot(patience=2)
-    if not feed.is_naming:
+    if not feed.is_symbolizing:
         return profile
     say("reading debug information")
     return feed.snapshot()

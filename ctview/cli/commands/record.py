@@ -114,8 +114,8 @@ def record(
         log_jobs=bool(options.compile_commands),
     )
     try:
-        if os.path.isdir("/proc/1") and not procfs.is_ours():
-            say(f"warning: the command runs unrecorded, because {procfs.FOREIGN}")
+        if os.path.isdir("/proc/1") and not procfs.is_own_namespace():
+            say(f"warning: the command runs unrecorded, because {procfs.FOREIGN_NAMESPACE}")
             become(command)
         sys.exit(
             _record_on_screen(begin, options) if on_screen else _record_and_print(begin, options)
@@ -130,13 +130,13 @@ def _asks_to_pause(command: Sequence[str]) -> bool:
 
     Returns False without asking unless pausing is the only way to sample source lines.
     """
-    from ctview.live.pause.consent import WHAT_IT_MAY_NOTICE, why_pauses_are_needed
+    from ctview.live.pause.consent import PAUSE_RISKS, why_pauses_are_needed
 
     if not (cause := why_pauses_are_needed(command)):
         return False
     return confirm(
         f"perf events are not permitted: {cause}.",
-        f"ctview can sample by pausing the program instead. {WHAT_IT_MAY_NOTICE}",
+        f"ctview can sample by pausing the program instead. {PAUSE_RISKS}",
         question="Pause it?",
     )
 
@@ -288,7 +288,9 @@ def _wait_until_saved(recording: Recording, saver: Saver) -> bool:
     """Waits for the output files with a progress line, and returns whether they were written."""
     line = ProgressLine()
     while not saver.wait(0.1):
-        line.show(recording.activity or ("reading debug information" if saver.is_naming else ""))
+        line.show(
+            recording.activity or ("reading debug information" if saver.is_symbolizing else "")
+        )
     line.show("")
     if saver.problem:
         say(saver.problem)

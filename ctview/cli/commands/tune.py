@@ -171,12 +171,12 @@ def tune(
     if test and project.tool != CMAKE:
         raise CtviewError("--test needs a CMake build, as only those get a full trial build")
     output.check_untuned(project)
-    output.check_nameable(project, folder)
+    output.check_path_characters(project, folder)
     excluded = output.excluded_patterns(folder, exclude)
     with run_trials(
         project, budget, jobs, lambda trials: Search(trials, only, excluded, test, folder).run()
     ) as (result, signal_number):
-        handover = output.handover_of(result, folder, excluded)
+        handover = output.output_of(result, folder, excluded)
     report = tune_report(result, handover, folder)
     output.write_result(handover, {"schema": SCHEMA, **report.fields()}, folder)
     print_report(report, options)

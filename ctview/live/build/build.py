@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-from ctview.live.build.commands import ELSEWHERE, Command, Kind
+from ctview.live.build.commands import REMOTE_BUILD_TOOLS, Command, Kind
 from ctview.live.build.job_log import JobLog
 from ctview.live.build.jobs import JobGrouper, RecordedJob
 from ctview.live.build.pacing import Pace, duty
@@ -185,7 +185,7 @@ class Build:
         command = process.command
         if command and command.words and not job and command.kind is not Kind.TOOL:
             self.commands.append((process, command))
-        if name in ELSEWHERE:
+        if name in REMOTE_BUILD_TOOLS:
             self.builder.warn(
                 f"The build ran {name}. Compiles that {name} passed to a server or a container, "
                 "or took from a cache, are not in this profile"

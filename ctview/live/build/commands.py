@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from ctview.live.build.log_library import without_library
 from ctview.live.gcc.sampler import is_compiler
+from ctview.model.display import as_text
 from ctview.model.facts import COMPILER, FLAGS
 from ctview.toolchain import command
 from ctview.toolchain.command import read_arguments, values_of, with_response_files
@@ -33,7 +34,7 @@ _LINKER = re.compile(r"(.+-)?(ld(\.\w+)?|lld(-link)?|mold|collect2)(-[\d.]+)?")
 ASSEMBLER = re.compile(r"(.+-)?as")
 NINJAS, MAKES = frozenset({"ninja", "samu"}), frozenset({"make", "gmake", "bmake"})
 _BUILD_TOOLS = NINJAS | MAKES | {"cmake", "meson", "scons", "ccache", "lto-wrapper", "libtool"}
-ELSEWHERE = frozenset({"sccache", "distcc", "icecc", "bazel", "buck2", "docker", "podman"})
+REMOTE_BUILD_TOOLS = frozenset({"sccache", "distcc", "icecc", "bazel", "buck2", "docker", "podman"})
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "env", "nice", "time", "timeout"})
 _CMAKE_BOOKKEEPING = re.compile(r"cmake_\w+|-S.*|--check-build-system|--build")
 _LEVEL = re.compile(r"-O(\d?|[sgz]|fast)")
@@ -182,11 +183,6 @@ def name_from_here(path: str) -> str:
     with suppress(OSError):
         path = path.removeprefix(os.path.join(os.getcwd(), ""))
     return as_text(path)
-
-
-def as_text(name: str) -> str:
-    """Returns the name with any bytes that are not UTF-8 replaced, so that it can be saved."""
-    return os.fsencode(name).decode(errors="replace")
 
 
 def _compiler_command(

@@ -126,7 +126,7 @@ class ThreadClocks:
             spans, self._spans = self._spans, []
             return spans
 
-    def note_stillness(self) -> None:
+    def note_idle(self) -> None:
         """Records that no watched process has run since the last poll, without reading /proc."""
         now = self._context.now()
         for process in self._processes.values():

@@ -11,7 +11,7 @@ from ctview.live.perf import system_call
 from ctview.live.processors import HOST
 from ctview.toolchain.shell import program_of, simple_commands
 
-WHAT_IT_MAY_NOTICE = (
+PAUSE_RISKS = (
     "A pause can cut a write to a pipe or socket short, make a system call fail, or drop a setuid "
     "privilege, so a program that does not check for that may lose data."
 )

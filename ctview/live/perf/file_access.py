@@ -6,8 +6,8 @@ from collections import Counter
 from zlib import crc32
 
 from ctview.live.perf.maps import Mapping
-from ctview.live.perf.naming import printable
 from ctview.live.procfs import PAGE
+from ctview.model.display import as_text
 from ctview.model.faults import AccessOrder, FileAccess, encode_accesses
 
 _MIN_SAMPLES = 30
@@ -46,7 +46,7 @@ class FileAccesses:
         accesses = {}
         for name, faults in self._files.items():
             if faults.samples >= _MIN_SAMPLES:
-                accesses[printable(name)] = faults.access()
+                accesses[as_text(name)] = faults.access()
         return encode_accesses(accesses) if accesses else ""
 
 

@@ -16,6 +16,7 @@ from ctview.live.perf.code_files import CodeFile, GeneratedCode
 from ctview.live.perf.perf_map import MOST_LINES, PerfMap
 from ctview.live.perf.unwind import GAP, Place, Stack
 from ctview.model.builder import ProfileBuilder
+from ctview.model.display import as_text
 from ctview.model.profile import NOTE
 from ctview.model.program import Program
 from ctview.model.stacks import INLINED
@@ -41,10 +42,6 @@ class _NamedFrame(NamedTuple):
     function: int  # with INLINED added, if it was
     frame: SourceFrame
     is_own: bool
-
-
-def printable(path: str) -> str:
-    return os.fsencode(path).decode(errors="replace")
 
 
 class Namer:
@@ -114,7 +111,7 @@ class Namer:
             contents = file.contents if file else None
             if file and contents and contents.dwarf and (address := contents.address_of(offset)):
                 if file not in self._programs:
-                    self._programs[file] = Program(printable(file.name), contents.identity)
+                    self._programs[file] = Program(as_text(file.name), contents.identity)
                     self._builder.add_program(self._programs[file])
                 self._programs[file].charge(metric, address, value)
 
@@ -136,7 +133,7 @@ class Namer:
             if self._unnamed_generated_cpu > significant:
                 self._builder.warn(NOTE + _how_to_name(file))
             return
-        path = printable(file.name)
+        path = as_text(file.name)
         self._stripped_cpu[path] += seconds
         if self._stripped_cpu[path] > significant and is_system_path(path):
             self._builder.warn(f"{NOTE}{path} is stripped. To name its functions, {_GET_SYMBOLS}")
@@ -177,7 +174,7 @@ class Namer:
         return _NamedFrame(entry, SourceFrame(function.name, None, None), is_own=False)
 
     def _name(self, file: CodeFile | None, offset: int) -> Iterator[_NamedFrame]:
-        builder, path = self._builder, printable(file.name) if file else ""
+        builder, path = self._builder, as_text(file.name) if file else ""
         is_system = is_system_path(path)
         is_own = path[:1] == "/" and not is_system
         frames = file.frames_at(offset) if file else []
@@ -219,7 +216,7 @@ def _placeholder_name(file: CodeFile | None, offset: int) -> str:
     """Returns a name for code without a symbol, such as `libc.so.6+0x1234` or `(unknown code)`."""
     if file is None:
         return "(unknown code)"
-    name = printable(os.path.basename(file.name))
+    name = as_text(os.path.basename(file.name))
     if (start := file.function_at(offset)) is None:
         return f"(unknown in {name})"
     return _MINOR_VERSION.sub(r"\1", name) + f"+{start:#x}"

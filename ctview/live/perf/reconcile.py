@@ -11,13 +11,13 @@ from enum import Enum, auto
 from functools import cache
 from typing import Generic, TypeVar
 
-from ctview.live.perf.naming import printable
 from ctview.live.perf.rows import NOTES, SampleRows
 from ctview.live.perf.tally import CPU, IN_CALLS, IN_FAULTS, MAJOR, MINOR, WAITING, Tally
 from ctview.live.perf.unwind import Stack
 from ctview.live.processors import HOST
 from ctview.model.activity import RESIDENT, RESIDENT_GROWTH
 from ctview.model.builder import ProfileBuilder
+from ctview.model.display import as_text
 from ctview.model.facts import ESTIMATED
 from ctview.model.profile import NOTE
 from ctview.model.slice_log import LogContext
@@ -175,7 +175,7 @@ class Reconciler:
                 rest[EITHER if has_gaps else SYSTEM_CALLS] = exact.get(metric, most) - most
                 landed = self._mappings[metric].take(tally.mappings.get(metric, {}), scale, most)
                 for name, value in landed.items():
-                    self._landed[metric, printable(name)] += value
+                    self._landed[metric, as_text(name)] += value
                 self._landed.update({(metric, name): value for name, value in rest.items()})
                 self._landed[metric, NOT_SAMPLED] = self._mappings[metric].missing  # rounded apart
             for name, value in rest.items():

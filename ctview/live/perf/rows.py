@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
-from ctview.live.perf.naming import Namer, printable
+from ctview.live.perf.naming import Namer
 from ctview.live.perf.tally import CPU, WAITING, Key, Tally, Wait
 from ctview.live.perf.unwind import CUT, Stack
 from ctview.live.waits.causes import FUNCTIONS_READ, by_functions
 from ctview.model.activity import RESIDENT, RESIDENT_GROWTH, WAITS
 from ctview.model.builder import ProfileBuilder
+from ctview.model.display import as_text
 from ctview.model.slice_log import LogContext, SliceLogs
 from ctview.model.stacks import INLINED
 from ctview.model.unplaced import (
@@ -81,7 +82,7 @@ class SampleRows:
             self._nodes.clear()
         mappings = {name for names in tally.mappings.values() for name in names}
         self._logged_keys = [
-            self.entry("mappings", printable(key))
+            self.entry("mappings", as_text(key))
             if isinstance(key, str) and key in mappings
             else self._node(key)
             for key in tally.keys

@@ -114,7 +114,7 @@ class LineSampler:
                     self._running.choose(self._family)
                 self._waits.count(spans, self._family.members, samples.running_at, samples.tally)
 
-    def is_still(self, processes: Iterable[Stat]) -> bool:
+    def is_idle(self, processes: Iterable[Stat]) -> bool:
         """Returns whether no process has run since the last `look`, and if so counts the wait time.
 
         While this returns True, the caller can skip `look` and `drain`.
@@ -123,14 +123,14 @@ class LineSampler:
             collector = self._collector
             # Only `drain` ends the thinning.
             is_thinning = self._method is not Method.PAUSES and not collector.opened.complete
-            if self._closed or is_thinning or not self._waits.may_be_still:
+            if self._closed or is_thinning or not self._waits.may_be_idle:
                 return False
             if self._resident.is_behind:
                 return False
             pids = {*self._family.members, *collector.pids, *(stat.pid for stat in processes)}
-            if is_still := self._waits.count_again(pids, collector.samples.tally):
-                self._resident.note_stillness()
-            return is_still
+            if is_idle := self._waits.count_again(pids, collector.samples.tally):
+                self._resident.note_idle()
+            return is_idle
 
     def drain(self) -> None:
         """Reads the pending samples from the perf ring buffers, and counts them by stack."""
@@ -163,7 +163,7 @@ class LineSampler:
             return self._write(self._next_batch(exact), patience)
 
     @property
-    def is_naming(self) -> bool:
+    def is_symbolizing(self) -> bool:
         return self._batch is not None
 
     def _next_batch(self, exact: Mapping[str, float]) -> _Batch:

@@ -100,7 +100,7 @@ class ResidentTracker:
             self._processes[stat.pid] = _Process(ResidentEstimate(needs_baseline=True))
             self._traces[stat.pid] = _RssTrace(stat.rss, stat.rss)
 
-    def note_stillness(self) -> None:
+    def note_idle(self) -> None:
         """Records that no watched process has run since the last call of `step`."""
         self._stepped = self._context.now()
 

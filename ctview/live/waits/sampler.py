@@ -77,7 +77,7 @@ class WaitSampler:
         self._locks: dict[tuple[int, int], _Lock] = {}  # by pid and address
         self._polled_at, self._period = context.now(), 0.0
         self._leader: _Waiter | None = None  # it gets `waiting`, while no thread can run
-        self.may_be_still = False
+        self.may_be_idle = False
 
     def count(
         self,
@@ -113,15 +113,15 @@ class WaitSampler:
             has_changed |= span.has_run or thread.has_ended
         if has_changed:
             self._leader = self._choose_leader()
-        self.may_be_still = self._leader is not None
+        self.may_be_idle = self._leader is not None
         self._count_waiting(tally)
 
     def count_again(self, pids: Iterable[int], tally: Tally) -> bool:
         """Returns whether all `pids` were idle since `count`, and if so adds `waiting` time."""
-        self.may_be_still = self.may_be_still and self._idle_check.are_idle(pids)
-        if self.may_be_still:
+        self.may_be_idle = self.may_be_idle and self._idle_check.are_idle(pids)
+        if self.may_be_idle:
             self._count_waiting(tally)
-        return self.may_be_still
+        return self.may_be_idle
 
     def close(self, tally: Tally) -> None:
         for waiter in list(self._waiters.values()):

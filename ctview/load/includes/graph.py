@@ -15,7 +15,7 @@ from ctview.load.includes.files_read import DependencyLists, FilesRead
 from ctview.load.includes.scan import ScannedLines
 from ctview.load.inputs import is_settled, stamp_of
 from ctview.load.progress import Progress
-from ctview.model.display import as_text, counted
+from ctview.model.display import as_text, counted, first_few
 from ctview.model.errors import CtviewError
 from ctview.model.facts import COMPILER
 from ctview.model.include_graph import IncludeGraph, IncludeGraphBuilder
@@ -177,7 +177,4 @@ def _is_compile(profile: Profile, unit: int) -> bool:
 
 def some_names(names: list[str]) -> str:
     """Returns the first few of these names in alphabetical order, for use in a warning."""
-    text = ", ".join(sorted(names)[:_NAMED_IN_WARNING])
-    if len(names) > _NAMED_IN_WARNING:
-        text += f" and {len(names) - _NAMED_IN_WARNING:,} more"
-    return as_text(text)
+    return as_text(first_few(sorted(names), _NAMED_IN_WARNING))

@@ -60,7 +60,7 @@ class ScannedLines:
         return found
 
     def names_no_file(self, path: str) -> bool:
-        """Says whether one of the file's lines names a header that is not among the files."""
+        """Returns whether one of the file's lines names a header that is not among the files."""
         return not all(self._lines[path])
 
     def _nesting(

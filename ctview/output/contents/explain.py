@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from ctview.analysis.findings import what_leads
+from ctview.analysis.findings import costliest_phase
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.glossary.terms import Term
 from ctview.analysis.tables.headline import headline
@@ -16,7 +16,7 @@ _NO_FINDINGS = "No findings: nothing in this profile matches a cause that ctview
 def findings_report(profile: Profile, findings: Sequence[Finding]) -> Report:
     """Returns a profile's findings without its tables, or its largest cost if there are none."""
     sections: list[Section] = list(findings) or [Paragraph(_NO_FINDINGS)]
-    if not findings and (lead := what_leads(profile)):
+    if not findings and (lead := costliest_phase(profile)):
         sections.append(lead)
     return Report(headline(profile, profile.metric), sections, warnings=profile.warnings)
 

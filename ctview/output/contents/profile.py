@@ -12,8 +12,8 @@ from ctview.analysis.tables.listing import Listing, whole_view
 from ctview.analysis.tables.processes import process_rows, process_sheet
 from ctview.analysis.tables.sheet import (
     Column,
-    bad_ends,
     entry_sheet,
+    failure_text,
     header_columns,
     lacks_rows,
     threads_by_row,
@@ -267,7 +267,7 @@ class _Contents:
         if listing.view == THREADS and (thread := self._threads.get(listing.entries[row])):
             figures |= {"pid": thread.pid, "tid": thread.tid}
         return figures | _non_empty(
-            partial=partial, estimated=estimated, status=jobs and bad_ends(jobs)
+            partial=partial, estimated=estimated, status=jobs and failure_text(jobs)
         )
 
     @cached_property

@@ -20,6 +20,7 @@ from ctview.build_hook.products import LONG_AGO, take_list
 from ctview.build_hook.shell_line import end_of, in_shell, run_in_session
 from ctview.model.errors import CtviewError
 from ctview.toolchain.compile import CLANG
+from ctview.toolchain.programs import is_elf
 from ctview.tune.program.setting import (
     PLAIN,
     Setting,
@@ -73,7 +74,7 @@ class Builds:
         products = {os.path.realpath(os.fsdecode(path)) for path in listed}
         objects = {os.path.realpath(entry.output) for entry in self.compiled if entry.output}
         new = filter(self._is_new, {*loaded, *(products - objects)})
-        self._files = sorted(filter(_is_elf, new))
+        self._files = sorted(filter(is_elf, new))
         if set(self._files).isdisjoint(loaded):
             raise CtviewError("the command runs no program or library that --build makes")
         self._keep(PLAIN)
@@ -178,8 +179,3 @@ class Builds:
 
 
 _UNKNOWN = Setting(flags=("?",))  # what is in place during a build, or after a failed one
-
-
-def _is_elf(path: str) -> bool:
-    with open(path, "rb") as file:
-        return file.read(4) == b"\x7fELF"

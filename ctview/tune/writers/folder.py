@@ -44,7 +44,7 @@ def check_folder(folder: Path) -> None:
             raise CtviewError(f"{path} is not ctview's, and may be overwritten; choose another -o")
 
 
-def check_nameable(project: Project, folder: Path) -> None:
+def check_path_characters(project: Project, folder: Path) -> None:
     """Raises CtviewError if the output folder's path has a character special to the build tool."""
     paths = [os.path.abspath(folder)]
     if project.tool != CMAKE:  # its files and the sources name each other by relative paths
@@ -100,7 +100,7 @@ def excluded_patterns(folder: Path, given: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*kept, *given]))
 
 
-def handover_of(result: Result, folder: Path, excluded: Sequence[str]) -> Handover:
+def output_of(result: Result, folder: Path, excluded: Sequence[str]) -> Handover:
     """Returns the files to write for a tune result, with the instructions for using them."""
     project, plan, proposal = result.project, result.plan, result.proposal
     place, handover = os.path.abspath(folder), Handover()

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from ctview.analysis.findings import findings, what_leads
+from ctview.analysis.findings import costliest_phase, findings
 from ctview.analysis.findings.commands import record_command
 from ctview.load.detect import read
 from ctview.load.files import load
@@ -182,7 +182,7 @@ def test_a_quick_compile_has_no_finding_but_is_told_what_leads(tmp_path):
 
 def test_no_phase_leads_where_an_absent_one_may_be_larger(tmp_path):
     assert not found_in_text(tmp_path, phased_report({"phase parsing": 3, "expand": 1}, 10))
-    assert what_leads(load([str(tmp_path / "build.log")])) is None
+    assert costliest_phase(load([str(tmp_path / "build.log")])) is None
 
 
 def timed_report(rows):

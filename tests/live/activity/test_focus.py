@@ -77,8 +77,8 @@ def test_exports_and_findings_follow_the_focus():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--thread", "nobody"], "no thread is nobody; the profile has: roles ("),
-        (["--process", "1"], "no process is 1"),
+        (["--thread", "nobody"], "no thread matches nobody; the profile has: roles ("),
+        (["--process", "1"], "no process matches 1"),
         (["--during", "500:"], "the range starts at 8:20"),
         (["--during", "3:2"], "END must be after START"),
         (["--during", "3"], "write it as START:END"),

@@ -267,7 +267,7 @@ def test_counters_go_on_without_perf_events(counted, monkeypatch):
 def test_slow_symbols_do_not_hold_up_the_counters(monkeypatch):
     class Slow:
         drain_period, drains, totals = 0.01, 0, {}
-        __init__ = follow = look = is_still = close = lambda *_: None
+        __init__ = follow = look = is_idle = close = lambda *_: None
         expect_earlier_memory = add_slices = close
 
         def drain(self):
@@ -308,11 +308,11 @@ def test_an_impatient_snapshot_has_the_counters_and_a_later_one_the_names(counte
         expected, _ = go(process)
         feed.stop()
     early = feed.snapshot(patience=0)
-    assert feed.is_naming and "functions" not in early.views
+    assert feed.is_symbolizing and "functions" not in early.views
     assert "debug information" in early.warnings[0]
     assert early.overall.minor_faults == pytest.approx(expected, abs=20)
     may_name.set()
     late = feed.snapshot()
-    assert not feed.is_naming and not any("Still" in warning for warning in late.warnings)
+    assert not feed.is_symbolizing and not any("Still" in warning for warning in late.warnings)
     named = sum(row["self"].get("minor_faults", 0) for row in rows(late, "functions"))
     assert named == minor(late) == early.overall.minor_faults > 100
