@@ -122,7 +122,7 @@ def _lines_to_paste(overrides: list[Override]) -> Iterator[Section]:
     for override in overrides:
         if override.tool == CMAKE:
             lists = _name(os.path.join(override.folder, "CMakeLists.txt"))
-            place = f"At the end of {lists} (CMake 3.18 or later):"
+            place = f"At the end of {lists} (CMake 3.18 or later; bisect has not tested this):"
         elif override.tool == MAKE:
             makefile = "the makefile that compiles the file"
             if override.folder != os.getcwd():

@@ -100,5 +100,5 @@ def _clean_up(session: Session) -> str:
         )
     return (
         "The objects, libraries and programs that bisect built are removed, and archives that it "
-        "changed are restored. Your next build uses its own flags."
+        "changed are restored. Copies that the build command installed elsewhere are not removed."
     )
