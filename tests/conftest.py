@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import sys
 
 import pytest
 from hypothesis import settings
@@ -14,6 +15,10 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for _number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP):
     signal.signal(_number, signal.SIG_DFL)
+
+# Container images often set this. Each of thousands of ctview processes would then compile anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 # Under `make test`, the makes that tests start would take themselves for its children.
 for _name in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS"):

@@ -26,7 +26,11 @@ _EMPTY_FOLDER = (
     "no reports in this folder; compile with -ftime-trace (Clang), "
     "or with -ftime-report (GCC, Clang) and keep the build's output"
 )
-_MADE_FROM = {"clang-build-analyzer": "clang-time-trace", "valgrind-annotate": "callgrind"}
+_MADE_FROM = {
+    "clang-build-analyzer": "clang-time-trace",
+    "valgrind-annotate": "callgrind",
+    "nvcc-time": "nvcc-time-trace",
+}
 _SUMS_UP_OTHERS = "left out, as it may repeat the costs of the other files; name it to open it"
 
 _CLOCKS = ("wall", "user", "system", "memory")

@@ -9,7 +9,7 @@ from ctview.model.profile import NAMED_CODE, Profile
 from ctview.toolchain.command import values_of
 from ctview.toolchain.compile import Compile
 
-_QUOTED_VALUE = re.compile(r'\w+="(.{4,200})"')
+_QUOTED_VALUE = re.compile(r'\w+="(.{4,})"')  # a shorter value would also match other names
 
 
 def hide_macro_strings(profile: Profile, compiles: Iterable[Compile]) -> None:

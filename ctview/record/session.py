@@ -33,7 +33,7 @@ _REREAD_PERIOD, _LONGEST_REREAD_PERIOD = 0.1, 0.5  # seconds; grows with the wat
 # The longer the processes have been idle, the less often they are polled. No sample is lost.
 _SHARE_OF_IDLE_TIME, _LONGEST_IDLE_SLEEP = 0.04, 0.25
 _NAMING = "Still reading debug information; meanwhile only the charts and totals are up to date"
-_PAUSING = "Sampling CPU time by pausing the program for moments: "
+_PAUSING = "Sampling CPU time by pausing the program briefly: "
 _NO_PAUSES = (
     f"--pause has no effect on {HOST.name}, where a system call that a pause cuts short "
     "cannot be restarted"

@@ -109,7 +109,7 @@ def test_gmon_out(tmp_path):
     build(tmp_path, "-pg")
     subprocess.run(["./a.out"], cwd=tmp_path, check=True)
     data = str(tmp_path / "gmon.out")
-    assert any("taken to be from" in warning for warning in load([data]).warnings)
+    assert any("assuming that" in warning for warning in load([data]).warnings)
     program = (tmp_path / "a.out").rename(tmp_path / "program")
     with pytest.raises(NothingLoaded, match="--binary"):
         load([data])

@@ -164,3 +164,11 @@ def test_a_source_that_was_compiled_twice_is_the_whole_build():
     found = findings(profile)
     assert "blur.cu is the largest cost: 100% of the build." in [finding.title for finding in found]
     assert "the largest costs are cicc" in summarize(profile, found).lines[0]
+
+
+def test_a_table_beside_the_traces_does_not_count_a_compile_twice(tmp_path):
+    (tmp_path / "blur.json").write_text(TRACE)
+    (tmp_path / "times.csv").write_text(TABLE)
+    profile = load([str(tmp_path)])
+    assert profile.total == parsed(TRACE).total
+    assert any("times.csv: left out" in warning for warning in profile.warnings)

@@ -108,7 +108,7 @@ def test_line_marks_hold_no_value(tmp_path):
 @pytest.mark.parametrize(("compiler", "is_inside"), [("g++", False), ("clang++-19", True)])
 def test_a_planted_include_is_named_across_checkouts(tmp_path, compiler, is_inside):
     rule = f"{need_tool(compiler)} -I$(CURDIR) -DPASSWORD=hunter2 -c $< -o $@"
-    for side, planted in (("main", ""), ("pr", "#include <map>\n")):
+    for side, planted in (("main", ""), ("pr", "#include <regex>\n")):
         (root := tmp_path / side).mkdir()
         (root / "Makefile").write_text(f"all: a.o b.o\n%.o: %.cpp\n\t{rule}\n")
         (root / "base.h").write_text(f"#pragma once\n{planted}#include <cmath>\n")
@@ -121,12 +121,14 @@ def test_a_planted_include_is_named_across_checkouts(tmp_path, compiler, is_insi
     document = ctview_json("diff", "main.ctv", "pr.ctv", "--json", cwd=tmp_path)
     assert (
         document["verdict"]["causes"][0]["text"]
-        == "base.h:2 now includes <map>, in 1 translation unit."
+        == "base.h:2 now includes <regex>, in 1 translation unit."
     )
     sources = [row for row in document["views"]["files"] if row["name"].endswith(".cpp")]
     assert [None in row["values"] for row in sources] == [False, False]
     back = ctview_json("diff", "pr.ctv", "main.ctv", "--json", cwd=tmp_path)["verdict"]
-    assert back["causes"][0]["text"] == "base.h:2 no longer includes <map>, in 1 translation unit."
+    assert (
+        back["causes"][0]["text"] == "base.h:2 no longer includes <regex>, in 1 translation unit."
+    )
 
 
 def test_fortran_follows_modules_and_includes(tmp_path):

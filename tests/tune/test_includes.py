@@ -3,7 +3,6 @@
 import re
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 
@@ -400,7 +399,7 @@ def test_the_patch_keeps_odd_bytes_and_names(tmp_path, command):
     for name, (before, _) in files.items():
         (root / name).write_bytes(before)
     *headers, source = (str(root / name) for name in files)
-    tree = SourceTree(SimpleNamespace(project=Project(MAKE, str(root), str(root))))
+    tree = SourceTree(Project(MAKE, str(root), str(root)), runner=None)
     edited = EditedTree(tree, [Edit(path, 2, "<x>", "/x", (source,)) for path in headers])
     (tmp_path / "edits").write_bytes(f"{MARK}.\n\n".encode() + edited.patch())
     shell(f"{command} ../edits", root)

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctview.experiment.preprocess import real_path
+from ctview.experiment.runner import Runner
 from ctview.toolchain.command import Argument
 from ctview.toolchain.compile import Compile
 from ctview.tune.checks.unit_text import is_toolchain
 from ctview.tune.include_edits.removable_lines import IncludeLines
-from ctview.tune.project import Source, files_read_by
-from ctview.tune.trials import Trials
+from ctview.tune.project import Project, Source, files_read_by
 
 _PATH_OPTION = re.compile(r"(-I|-i(?:system|quote|dirafter|macros)|--?include)=?(/.*)?", re.DOTALL)
 _PREFIX_MAP = re.compile(r"(-f(?:file|macro)-prefix-map=)(/.*)", re.DOTALL)
@@ -50,14 +50,14 @@ class Edit(NamedTuple):
 class SourceTree:
     """The user's unedited files, and the set of files that each translation unit reads."""
 
-    def __init__(self, trials: Trials) -> None:
-        self._trials, self.root = trials, real_path(trials.project.root)
+    def __init__(self, project: Project, runner: Runner) -> None:
+        self._runner, self.root = runner, real_path(project.root)
         self.lines = cache(lambda file: IncludeLines(Path(file).read_bytes()))
-        self.reads = {source: files_read_by(source) for source in trials.project.sources}
+        self.reads = {source: files_read_by(source) for source in project.sources}
 
     @cached_property
     def mirror(self) -> Mirror:
-        return Mirror(self._trials.runner.folder(), self.reads)
+        return Mirror(self._runner.folder(), self.reads)
 
     def name_of(self, file: str) -> str:
         """Returns a canonical path relative to the project's root folder."""

@@ -54,7 +54,11 @@ def try_includes(trials: Trials, remedy: Remedy) -> None:
 
 class _Editing:
     def __init__(self, trials: Trials, remedy: Remedy) -> None:
-        self._trials, self._remedy, self._tree = trials, remedy, SourceTree(trials)
+        self._trials, self._remedy, self._tree = (
+            trials,
+            remedy,
+            SourceTree(trials.project, trials.runner),
+        )
         self._ranking = IncludeRanking(trials.project, self._tree)
         self._verifier = EditVerifier(trials, self._tree)
         self._includes = PossibleIncludes(trials.project)

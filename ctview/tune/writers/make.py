@@ -105,6 +105,10 @@ def _apply_headers(
         f"The precompiled header is built in {BUILT_FOLDER}, which git ignores. To undo it, remove "
         f"the include line, make a clean build, and delete {BUILT_FOLDER}."
     )
+    handover.notes.append(
+        "Run ctview tune again if you make one of your headers define a macro that configures a "
+        "library, such as NDEBUG: make cannot detect that the precompiled header lacks it."
+    )
 
 
 def _include(handover: Handover, makefile: str, included: str) -> None:

@@ -73,7 +73,7 @@ def test_refusals(reports):
         ([old, sample("mono")], "different kinds"),
         ([old], "two or more"),
         ([old, new, "--view", "headers"], "the view headers"),
-        ([old, new, "--fail-above", "much"], "not a number"),
+        ([old, new, "--fail-above", "much"], "not a non-negative number"),
         ([old, "absent.txt"], "absent.txt"),
     ):
         done = ctview("diff", *arguments)

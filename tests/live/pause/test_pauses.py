@@ -23,7 +23,6 @@ from ctview.live.pause.watched_processes import WatchedProcess, WatchedProcesses
 from ctview.live.perf.code_files import CodeFiles
 from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 from ctview.live.perf.system_call import may_sample_kernel
-from ctview.model.profile import NOTE
 from ctview.record.attach import attach
 from ctview.record.start import record
 from tests.live.activity.roles import faults_found
@@ -236,8 +235,8 @@ def test_pauses_cover_threads_and_children_and_are_announced_once(build, recorde
     report = recorded("pauses", build(), "family")
     assert part(report, "in_thread") > 0.25 < part(report, "in_child")
     assert faults_found(report) == []
-    (announcement,) = (text for text in report["warnings"] if "pausing" in text)
-    assert "seccomp" in announcement and not announcement.startswith(NOTE)
+    (announcement,) = (text for text in report["warnings"] if text.startswith("Sampling CPU"))
+    assert "pausing" in announcement and "seccomp" in announcement
     text = subprocess.check_output([*CTVIEW, "report", tmp_path / "ctview.ctv"], text=True)
     assert "cpu (est.)" in text
 
