@@ -6,7 +6,8 @@ from ctview.analysis.growth.trends import Growth
 from ctview.analysis.growth.wording import verdict
 from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import CtviewError
-from tests.support import SLOW_COMPILES, ctview, ctview_json, gcc_report
+from tests.forked import ctview, ctview_json
+from tests.support import SLOW_COMPILES, gcc_report
 
 
 def fitted(sizes, values, metric):

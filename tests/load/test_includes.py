@@ -10,7 +10,8 @@ from ctview.analysis.build.include_queries import units_reading
 from ctview.load.files import load
 from ctview.source.syntax.includes import include_lines
 from ctview.toolchain.depfile import read_depfile
-from tests.support import ctview_json, need_tool, rows
+from tests.forked import ctview_json
+from tests.support import need_tool, rows
 from tests.traced_build import SOURCES, traced_build
 
 

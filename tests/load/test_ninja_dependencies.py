@@ -8,7 +8,8 @@ from ctview.analysis.findings import findings
 from ctview.load import files, inputs
 from ctview.load.files import load
 from ctview.model.saving import save
-from tests.support import ROOT, ctview_json, need_tool
+from tests.forked import ctview_json
+from tests.support import ROOT, need_tool
 
 SAMPLE = ROOT / "samples/clang-build"
 

@@ -20,8 +20,9 @@ from ctview.model.saving import save, write_atomically
 from ctview.output.contents.profile import profile_report
 from ctview.output.json_report import as_json
 from ctview.output.selection import Selection
+from tests.forked import ctview, ctview_json
 from tests.model.test_stacks import profile_of
-from tests.support import ctview, ctview_json, sample
+from tests.support import sample
 
 STACKS = [([("functions", "a"), ("lines", "b"), ("functions", "c")], 2), ([("functions", "c")], 1)]
 SMALL = b"".join(encode(profile_of(STACKS)))

@@ -11,7 +11,8 @@ from ctview.model.errors import NoReportError
 from ctview.parsers.compile_log import parse
 from ctview.parsers.input import Input
 from ctview.parsers.registry import BUILT_IN
-from tests.support import corpus_cases, corpus_file, ctview, need_tool, row, rows
+from tests.forked import ctview
+from tests.support import corpus_cases, corpus_file, need_tool, row, rows
 
 REPORT = (Path(__file__).parent / "fixtures" / "gcc" / "gcc12.txt").read_text()
 LINK_REPORT = REPORT.replace("phase parsing  ", "phase stream in")

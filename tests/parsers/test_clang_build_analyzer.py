@@ -5,8 +5,8 @@ from pytest import approx
 from ctview.analysis.findings import findings
 from ctview.load.detect import read
 from ctview.parsers.input import Input
-from tests.forked import ctview_json
-from tests.support import ROOT, ctview, row, rows, sample
+from tests.forked import ctview, ctview_json
+from tests.support import ROOT, row, rows, sample
 
 SUMMARY = """Analyzing build trace from 'capture.bin'...
 **** Time summary:

@@ -12,10 +12,10 @@ from ctview.analysis.glossary.terms import compiler_of, explain_row, explain_typ
 from ctview.analysis.summary import summarize
 from ctview.load.detect import read
 from ctview.parsers.input import Input
-from tests.forked import ctview_json
+from tests.forked import ctview, ctview_json
 from tests.forms import FORMS, collapsed, prefixed, with_decimal_commas
 from tests.load.test_files import content
-from tests.support import ctview, edges, row, rows, sample
+from tests.support import edges, row, rows, sample
 
 ONE_FILE = (Path(__file__).parent / "fixtures/msvc/one-file.txt").read_text()
 FOREIGN_ADVICE = re.compile(r"(?<![\w/])-[fgOW]\w|ctview (?:record|tune)|`tune`|GCC|Clang")

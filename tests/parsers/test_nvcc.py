@@ -167,7 +167,7 @@ def test_a_source_that_was_compiled_twice_is_the_whole_build():
 
 
 def test_a_table_beside_the_traces_does_not_count_a_compile_twice(tmp_path):
-    (tmp_path / "blur.json").write_text(TRACE)
+    (tmp_path / "blur.json").write_bytes(TRACE)
     (tmp_path / "times.csv").write_text(TABLE)
     profile = load([str(tmp_path)])
     assert profile.total == parsed(TRACE).total

@@ -15,7 +15,8 @@ from ctview.model.errors import ParseError
 from ctview.output.exports import pprof
 from ctview.output.exports.frames import Frames
 from ctview.parsers.input import Input
-from tests.support import ROOT, ctview, need_tool, row, rows, sample
+from tests.forked import ctview
+from tests.support import ROOT, need_tool, row, rows, sample
 
 SAMPLE = ROOT / "samples/pprof/profile.pb.gz"
 STRINGS = ["", "objects", "count", "space", "kilobytes", "main", "_Z4growv", "take", "/src/a.c"]

@@ -12,8 +12,8 @@ from ctview.load.files import load
 from ctview.load.options import LoadOptions
 from ctview.model.errors import ParseError
 from ctview.parsers.input import Input
-from tests.forked import ctview_json
-from tests.support import ctview, need_tool, sample
+from tests.forked import ctview, ctview_json
+from tests.support import need_tool, sample
 
 
 def parsed(text):

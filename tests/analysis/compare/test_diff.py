@@ -6,7 +6,8 @@ import pytest
 from ctview.analysis.compare.changes import changes
 from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.model.builder import ProfileBuilder
-from tests.support import ROOT, corpus_file, ctview, ctview_json, gcc_report, sample
+from tests.forked import ctview, ctview_json
+from tests.support import ROOT, corpus_file, gcc_report, sample
 
 OLD = {"tree PTA": 1.0, "integration": 2.0, "expand": 0.02, "CSE": 0.5}
 NEW = {"tree PTA": 3.0, "integration": 1.5, "expand": 0.03, "combiner": 0.01, "LRA": 0.7}
