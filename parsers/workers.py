@@ -19,9 +19,10 @@ import subprocess
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from math import inf
 from threading import Thread
 from typing import IO, Any, Generic, TypeVar
 
@@ -106,6 +107,7 @@ class Pool(Generic[_Item, _Result]):
         self._workers: list[_Worker] = []
         tasks: deque[_Task[_Item, _Result]] = deque()
         new_tasks = map(self._task_for, items)
+        self._bytes_left = sum(map(self.size_of, items)) if isinstance(items, Sequence) else inf
         try:
             for _ in range(worker_count):
                 self._start_worker()
@@ -133,6 +135,7 @@ class Pool(Generic[_Item, _Result]):
                     task.answer.close()
 
     def _task_for(self, item: _Item) -> _Task[_Item, _Result]:
+        self._bytes_left -= self.size_of(item)
         return _Task(item, max(self.size_of(item), _LEAST_SIZE))
 
     def _start_worker(self) -> None:
@@ -145,7 +148,10 @@ class Pool(Generic[_Item, _Result]):
         """Gives new tasks to the least busy workers, and appends them to `tasks`."""
         while self._workers and len(tasks) < _MOST_AHEAD:
             worker = min(self._workers, key=_Worker.backlog)
-            if worker.backlog() > _BACKLOG or not (task := next(new_tasks, None)):
+            # Near the end, half of the remaining work is left for this process.
+            if worker.backlog() > min(_BACKLOG, self._bytes_left / 2) or not (
+                task := next(new_tasks, None)
+            ):
                 return
             tasks.append(task)
             try:
