@@ -8,6 +8,8 @@ from hypothesis import settings
 
 from tests import support
 
+MOST_RETRIED = 15  # test functions
+
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -63,6 +65,9 @@ def sampled_once(request):
 
 def pytest_collection_modifyitems(items):
     """Gives three tries to the tests that are marked `retried`."""
+    retried = {item.function for item in items if item.get_closest_marker("retried")}
+    if len(retried) > MOST_RETRIED:
+        raise pytest.UsageError(f"{len(retried)} tests are retried; at most {MOST_RETRIED} may be")
     for item in items:
         if marker := item.get_closest_marker("retried"):
             if not (marker.kwargs.get("reason") and item.get_closest_marker("real_tools")):
