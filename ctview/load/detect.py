@@ -21,7 +21,10 @@ from ctview.parsers.pieces import Piece, each_piece
 from ctview.parsers.registry import BUILT_IN, registry
 from ctview.source.syntax.includes import Scans
 
-ONLY_TOTALS = "it has only the totals of a run, which cannot be added to other reports"
+ONLY_TOTALS = (
+    "it has only the totals of a run, as from perf stat or time, "
+    "and those cannot be added to the other reports"
+)
 _JSON_NAME = re.compile(r"\.jsonl?(?:\.gz)?$")
 _JSON_START = re.compile(r'\s*+(?:\{|\[\s*+[\[{"])')
 _JSON_SEARCHED = 1 << 20  # LLVM's timers follow its statistics, which are far shorter
@@ -81,14 +84,17 @@ def read_source(
 
 
 def combined(readings: Iterable[Reading]) -> Reading:
-    """Merges readings into one with at most one profile, and joins traces to their jobs."""
+    """Merges the results of reading several files into one, which has at most one profile.
+
+    In that profile, each Clang trace is combined with the ninja job that wrote it.
+    """
     return with_jobs(added_up(readings))
 
 
 def added_up(readings: Iterable[Reading]) -> Reading:
-    """Merges readings into one with at most one profile.
+    """Merges the results of reading several files into one, which has at most one profile.
 
-    Each part is freed as soon as it is merged.
+    Each input profile is freed as soon as it has been merged.
     """
     whole = Reading()
 
@@ -111,7 +117,10 @@ def added_up(readings: Iterable[Reading]) -> Reading:
 
 
 def with_jobs(reading: Reading) -> Reading:
-    """In a merged reading, joins each Clang trace to the ninja job that wrote it."""
+    """Combines each Clang trace in `reading` with the ninja job that wrote it, in place.
+
+    Does nothing unless `reading` was merged from several profiles.
+    """
     if reading.is_merged:
         from ctview.load.join_ninja_jobs import join_traces_to_jobs
 
@@ -122,7 +131,10 @@ def with_jobs(reading: Reading) -> Reading:
 def with_graph(
     reading: Reading, sources: Sequence[InputFile], progress: Progress, scans: Scans
 ) -> Reading:
-    """Adds the include graph, if several files were read and some of them are traces."""
+    """Adds the `#include` graph to the profile in `reading`, and returns `reading`.
+
+    This happens only if several files were read and some of them are Clang time traces.
+    """
     if len(sources) > 1 and reading.profiles and not reading.profiles[0].includes:
         names = {source.name for source in sources if source.stamp}
         units = reading.profiles[0].units
@@ -147,10 +159,11 @@ def parser_named(name: str) -> Parser:
 def read(
     source: Input, format_name: str | None = None, *, named: bool = True, with_totals: bool = True
 ) -> list[Profile]:
-    """Detects the formats of an input, and returns a profile for each report that it should show.
+    """Detects the formats of an input, and returns a profile for each report in it to be shown.
 
-    A broken report becomes a warning if another one can be read. Totals, such as those of `perf
-    stat`, are read only with `with_totals`, and only if the input has no other report.
+    A broken report becomes a warning if another one can be read. A report with only the totals of a
+    run, as from `perf stat`, is read only with `with_totals`, and only if the input has no other
+    report. `named` is false for a file that was found by searching a folder.
     """
     if source.head.startswith(MAGIC):
         if not named:  # its numbers are most likely those of the reports beside it
@@ -181,7 +194,7 @@ def read(
         if parsed.shown_run is not None:
             parsed.profile.warnings.append(
                 f"{source.name}: it holds {parsed.runs} runs, and only run {parsed.shown_run + 1} "
-                "is shown; ctview diff with this one input compares them"
+                "is shown; to compare the runs, give only this input to ctview diff"
             )
     found[0].profile.warnings += [*map(str, errors), *source.warnings]
     return [parsed.profile for parsed in found]
@@ -202,11 +215,11 @@ def _parse_all(parsers: list[Parser], source: Input) -> tuple[list[_Parsed], lis
 
 
 def _compatible_reports(found: list[_Parsed], source: Input) -> list[_Parsed]:
-    """Keeps only the first of several reports whose costs cannot be added, such as GCC's and
-    gprof's.
+    """Returns those of one input's reports that can be shown together, and warns of the rest.
 
-    Remarks and timelines are always kept, and so are the reports of several compiles. When one run
-    of several is requested, only a format that has several runs is kept.
+    Of reports whose costs cannot be added, such as GCC's and gprof's, only the first is kept.
+    Optimizer remarks and timelines are always kept, and so are the reports of several compiles. If
+    `source.run` selects one run of several, only a report that has several runs is kept.
     """
     rivals = [parsed for parsed in found if parsed.profile.units]
     if len(rivals) > 1:
@@ -255,8 +268,9 @@ def _parsers_for(source: Input, named: bool) -> Sequence[Parser]:
 
 
 def _detect_in_piece(piece: Piece) -> list[int]:
-    """Returns the registry indexes of the parsers that recognise a report in a piece of
-    the input.
+    """Returns the parsers that recognise a report in one chunk of a large input.
+
+    Each is given as its index in `registry().parsers`.
     """
     parsers = [(n, parser, parser in BUILT_IN) for n, parser in enumerate(registry().parsers)]
     claimed: dict[object, int] = {}
@@ -270,9 +284,9 @@ def _detect_in_piece(piece: Piece) -> list[int]:
 
 
 def _is_other_json(source: Input, head: str, parsers: Sequence[Parser]) -> bool:
-    """Returns whether this is JSON with no report near its start.
+    """Returns whether this is an unrelated JSON file: no parser recognises its first part.
 
-    SARIF is exempt, because it puts its timers after all the diagnostics.
+    A SARIF file never counts as unrelated, because its time report follows all the diagnostics.
     """
     if not (_JSON_NAME.search(source.name) and _JSON_START.match(head)) or "sarif" in head:
         return False

@@ -112,7 +112,10 @@ def _by_gprof(name: str, path: Path, binary: Path | None, progress: Progress) ->
         warnings.append(f"{name}: assuming that {binary} wrote it; --binary names another program")
     with suppress(OSError):
         if binary.stat().st_mtime > path.stat().st_mtime:
-            warnings.append(f"{name}: {binary} is newer; if it was rebuilt, the names are wrong")
+            warnings.append(
+                f"{name}: {binary} is newer than this profile; "
+                "if the program was rebuilt, the function names are wrong"
+            )
     output = stream_tool(
         "gprof",
         ["--brief", binary, path],

@@ -31,7 +31,10 @@ _MADE_FROM = {
     "valgrind-annotate": "callgrind",
     "nvcc-time": "nvcc-time-trace",
 }
-_SUMS_UP_OTHERS = "left out, as it may repeat the costs of the other files; name it to open it"
+_SUMS_UP_OTHERS = (
+    "left out, as it is a summary that may repeat the costs of the other files; "
+    "to open it, name it on the command line"
+)
 
 _CLOCKS = ("wall", "user", "system", "memory")
 
@@ -43,9 +46,9 @@ class NothingLoaded(CtviewError):
 def load(
     names: Sequence[str], options: LoadOptions | None = None, progress: Progress | None = None
 ) -> Profile:
-    """Returns one profile of all the named inputs.
+    """Returns one profile of all the named files, folders and pipes.
 
-    A file that cannot be read gives a warning if any other file can.
+    An unreadable file only adds a warning. If no input can be read, raises `NothingLoaded`.
     """
     options, progress = options or LoadOptions(), progress or Progress()
     if options.format:
@@ -125,7 +128,10 @@ def _read_each(
 
 
 def _with_totals(failed: Reading, sources: list[InputFile], options: LoadOptions) -> Reading:
-    """Reads the totals of runs, such as those of `perf stat`, from inputs with no other report."""
+    """After a load that found no profile, reads the inputs that have only the totals of a run.
+
+    Such inputs come from `perf stat`, for example. `failed` is the result of that first load.
+    """
     from ctview.parsers.totals.build import EVERY_RUN
 
     problems, wanted = dict.fromkeys(failed.problems), []
@@ -154,4 +160,7 @@ def _partial_metrics(profile: Profile) -> Iterator[str]:
         if count < len(units) and (are_runs or metric in _CLOCKS)
     ]
     if lacking:
-        yield f"not all {len(units)} reports give {', '.join(lacking)}; sums leave out the rest"
+        yield (
+            f"not all {len(units)} reports give these metrics, so each is summed over only "
+            f"the number of reports in parentheses: {', '.join(lacking)}"
+        )

@@ -45,7 +45,7 @@ def stamp_of(status: os.stat_result) -> tuple[int, ...]:
 
 
 def stamp_at(path: str | bytes) -> tuple[int, ...]:
-    """Returns the stamp of a file, which is empty if there is no such file."""
+    """Returns a file's device, inode, size and times, or an empty tuple if it does not exist."""
     try:
         return stamp_of(os.stat(path))
     except OSError:
@@ -53,8 +53,9 @@ def stamp_at(path: str | bytes) -> tuple[int, ...]:
 
 
 def is_settled(status: os.stat_result, now: int) -> bool:
-    """Returns whether a file is old enough that any change after `now` (ns) will alter
-    its stamp.
+    """Returns whether a file is old enough that any later change will alter its timestamps.
+
+    `now` is in nanoseconds since the epoch.
     """
     # A second change within one tick of the file system's clock leaves the times as they were.
     return status.st_ctime_ns + (_FINE_TICK if status.st_ctime_ns % _SECOND else _COARSE_TICK) < now
@@ -76,17 +77,17 @@ class ReadMeter:
         self._progress.update(f"Reading {name}", (self._done + fraction * size) / self._whole)
 
     def watching(self, source: InputFile) -> Callable[[float], None]:
-        """Returns the progress callback for a file.
+        """Returns the callback to which a file's parser reports the fraction that it has read.
 
-        Only the current file moves the progress bar.
+        The progress bar moves only if this is the file that was last given to `turn_to`.
         """
         return self.show if source is self._current else lambda fraction: self.show()
 
 
 class InputFinder:
-    """Expands names into files, and yields each file once.
+    """Expands the file, folder and pipe names that the user gave into files, each found once.
 
-    Pipes are copied to a temporary file, which lives as long as `cleanup`.
+    A pipe is copied to a temporary file, which is deleted when the `cleanup` stack is closed.
     """
 
     def __init__(self, stdin: int, max_bytes: int, progress: Progress, cleanup: ExitStack) -> None:

@@ -19,10 +19,11 @@ _NAMED_IN_WARNING = 3
 
 
 def join_traces_to_jobs(profile: Profile) -> Profile:
-    """Merges each trace, or report of a compile, with the ninja job that wrote it.
+    """Combines each compile's time trace or time report with its job from the ninja log.
 
-    The trace's time stays in `wall`, and every job's moves to `job_wall`. `profile` must come from
-    `merge`, and is unusable afterwards.
+    The time that the compiler measured stays in the metric `wall`. The time that ninja measured
+    moves to `job_wall`, for every job. `profile` must come from `merge`, and is unusable
+    afterwards.
     """
     units = profile.units
     traces = [n for n, unit in enumerate(units) if TRACE in unit.facts]
@@ -100,7 +101,7 @@ def _pairs(units: list[Unit], traces: list[int], jobs: list[int]) -> dict[int, i
 
 
 def _reports(profile: Profile) -> list[int]:
-    """Returns the units that come from a compiler's time reports, as in the log of a build."""
+    """Returns the ids of the compiles that come from -ftime-report, as in the log of a build."""
     if profile.views.keys().isdisjoint(("passes", "phases")):
         return []
     return [
@@ -111,7 +112,10 @@ def _reports(profile: Profile) -> list[int]:
 
 
 def _pairs_by_name(units: list[Unit], reports: list[int], jobs: set[int]) -> dict[int, int]:
-    """Maps each time report to the job whose object path best matches the report's source path."""
+    """Maps each time report to the ninja job whose object file best matches its source path.
+
+    Reports and jobs are given as indexes into `units`. Ambiguous matches are left out.
+    """
     namesakes = defaultdict(list)
     for job in jobs:
         path = PureWindowsPath(units[job].facts[OUTPUT])  # it takes either kind of slash
@@ -152,16 +156,20 @@ def _is_stale(trace: Unit, job: Unit) -> bool:
 
 def _stale_warning(stale: list[str]) -> list[str]:
     names = first_few(stale, _NAMED_IN_WARNING)
-    cause = "older than the job that last made the output; was that built without -ftime-trace?"
+    cause = (
+        "older than the job that last built the same output, so the trace is out of date; "
+        "did that ninja job run without -ftime-trace?"
+    )
     return [f"{names}: {cause}"] if stale else []
 
 
 def _clock(
     units: list[Unit], jobs: list[int], job_of: dict[int, int]
 ) -> tuple[dict[str, float], float | None]:
-    """Puts several ninja logs on one clock.
+    """Aligns the times of several ninja logs, each of which counts from its own build's start.
 
-    Returns the seconds to add to each log's times, and the first build's start as an epoch time.
+    Returns the seconds to add to each log's times, by the log's path, and the first build's start
+    in seconds since the epoch (None if it is unknown).
     """
     trace_of = {job: units[trace] for trace, job in job_of.items()}
     guesses = defaultdict(list)

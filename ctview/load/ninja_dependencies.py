@@ -12,9 +12,10 @@ from ctview.toolchain.ninja import read_dependencies
 
 
 def add_dependencies(profile: Profile, files: Collection[str]) -> None:
-    """Marks the jobs on the critical path of the profile's build, if its log is among `files`.
+    """Reads build.ninja, and marks the jobs on the build's critical path in the profile.
 
-    Nothing is marked if build.ninja lacks one of the jobs, or contradicts their times.
+    Only jobs whose ninja log is among the paths in `files` are considered. Nothing is marked if
+    build.ninja lacks one of the jobs, or its dependencies contradict the jobs' times.
     """
     logged = [unit for unit in profile.units if unit.facts.get(NINJA_LOG) in files]
     jobs = {os.path.normpath(unit.facts[OUTPUT]): unit for unit in logged if OUTPUT in unit.facts}

@@ -23,9 +23,9 @@ class LineFinder:
     """
 
     def __init__(self, build_ids: Callable[[], str], on_work: Callable[[], None]) -> None:
-        """`build_ids` runs `perf buildid-list`.
+        """`build_ids` must return the output of `perf buildid-list` for the recording.
 
-        `on_work` is called often, and may raise to cancel.
+        `on_work` is called often during look-ups, and may raise an exception to cancel them.
         """
         self._list_build_ids, self._on_work = build_ids, on_work
         self._program = cache(self._open)

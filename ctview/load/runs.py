@@ -18,7 +18,10 @@ _MOST_RUNS = 12  # more are the compiles of a build
 
 
 def load_runs(name: str, options: LoadOptions, progress: Progress) -> dict[str, Profile]:
-    """Returns the runs of a file by their names, or raises an error if it has fewer than two."""
+    """Returns a profile for each run in a file that has several, such as a before and an after.
+
+    The keys are the runs' names. Raises `CtviewError` if the file has fewer than two runs.
+    """
     if options.format:
         parser_named(options.format)
     profiles: list[Profile] = []
@@ -41,7 +44,8 @@ def load_runs(name: str, options: LoadOptions, progress: Progress) -> dict[str, 
                     return dict(zip(reading.run_names, profiles, strict=True))
                 return {f"run {n}": run for n, run in enumerate(_distinct(profiles, name), 1)}
     raise CtviewError(
-        f"{name} holds no before and after; name two or more profiles: the old one, then the new"
+        f"{name} holds no before and after runs to compare; "
+        "name two or more profiles: the old one, then the new"
     )
 
 
@@ -57,5 +61,8 @@ def _distinct(runs: list[Profile], name: str) -> list[Profile]:
         details = tuple((unit.name, run.exit_status, *unit.facts.items()) for unit in units)
         distinct.setdefault((figures, details), run)
     if len(distinct) < 2:
-        raise CtviewError(f"{name} only repeats one report; name two or more profiles")
+        raise CtviewError(
+            f"{name} only repeats one report, so there is nothing to compare; "
+            "name two or more profiles"
+        )
     return list(distinct.values())

@@ -10,7 +10,7 @@ _CONVERT_WITH_PPROF = "convert it with: pprof -proto -output profile.pb.gz PROGR
 # Each key is a pattern for the first bytes. Text may start with the same word, but holds no NUL.
 _BY_MAGIC = {
     # These two come here only if no tool can read them as they are.
-    b"gmon.*\0": "raw gprof data, compressed or of an odd version; make a report with: "
+    b"gmon.*\0": "raw gprof data, compressed or of an unknown version; make a report with: "
     "gprof PROGRAM gmon.out > report.txt",
     b"PERFILE2.*\0": "compressed perf data; decompress it with gunzip, and open that",
     b"\x01ZPM.*\0": "raw Mono profiler data; make a report with: mprof-report --traces FILE",
@@ -21,7 +21,8 @@ _BY_MAGIC = {
     rb"heap profile: +\d+: +\d+ +\[|heap_v2/\d+\s|--- (?:heapz|contentionz?)\b": (
         f"a profile in pprof's old text format; {_CONVERT_WITH_PPROF}"
     ),
-    b"\x7fELF.*\0": "a program or object file, not a report; to find sources by it, use --binary",
+    b"\x7fELF.*\0": "a program or object file, not a report; to find a report's sources through "
+    "its debug information, pass it with --binary",
     b"\xfd7zXZ\0": "compressed with xz; open it with: xzcat FILE | ctview",
     b"BZh91AY&SY": "compressed with bzip2; open it with: bzcat FILE | ctview",
     rb"\x28\xb5\x2f\xfd": "compressed with zstd; open it with: zstdcat FILE | ctview",
@@ -67,10 +68,13 @@ def no_report(source: Input) -> NoReportError:
     elif _PERF_ROWS.search(text):
         cause = (
             "these look like rows of perf report, but only their heading says what the columns "
-            "are; copy it too, or run perf report --stdio without -q"
+            "are; include the heading, or run perf report --stdio without -q"
         )
     elif "error:" in text and (error := _ERROR.search(text)):
-        cause = f"no report found (-ftime-report makes one); it has this error: {error[0].strip()}"
+        cause = (
+            "no report found (-ftime-report makes one); "
+            f"the text has this error: {error[0].strip()}"
+        )
     elif _is_build_log(text):
         cause = (
             "a build log with no report in it; compile with -ftime-report "

@@ -16,9 +16,10 @@ COUNTED = ("cpu", "minor_faults", "major_faults", BLOCKED, RUNNABLE)
 
 @dataclass
 class Slices:
-    """A table in columns. Each row is the cost that one thread had in one interval of time.
+    """A table of costs over time, stored as one array per column.
 
-    `key` identifies the stack or the entry that had the cost.
+    Each row is the cost that one thread had in one interval of time. `key` identifies the call
+    stack, or the row of a profile table, that had the cost.
     """
 
     start: Floats = field(default_factory=floats)  # seconds, on the clock of the timelines
@@ -41,10 +42,10 @@ class Slices:
 
 @dataclass
 class Thread:
-    """A thread of a watched program.
+    """A thread of a program that ctview records or watches.
 
-    A `tid` of 0 stands for all threads of the process that have no record of their own. If `pid` is
-    0 too, it stands for all such processes.
+    A `tid` of 0 stands for all threads of the process that are not listed individually. If `pid` is
+    0 too, the object stands for all processes that are not listed individually.
     """
 
     pid: int
@@ -58,9 +59,10 @@ class Thread:
 
 @dataclass
 class Activity:
-    """The costs of a watched program, divided by time and thread.
+    """The costs of a program that ctview records or watches, divided by time and thread.
 
-    Each table maps a metric to a list of pieces, so that successive snapshots can share old pieces.
+    `counters`, `stacks` and `rows` each map a metric to its data, split into a list of `Slices`
+    chunks. Successive snapshots of a running program share the older chunks instead of copying.
     """
 
     end: float = 0.0

@@ -31,9 +31,9 @@ _KNOWN_UNITS = {
 
 
 class ProfileBuilder:
-    """Collects units, table rows and call edges, and builds a `Profile` of them.
+    """Builds a `Profile` from compiles or processes ("units"), table rows and call edges.
 
-    Costs that are given twice for one row are added.
+    If costs are given twice for one row, they are summed.
     """
 
     def __init__(self, *formats: str) -> None:
@@ -64,16 +64,16 @@ class ProfileBuilder:
         candidates: Iterable[str] = (),
         facts: Mapping[str, str] | None = None,
     ) -> int:
-        """Adds a compilation or process, and returns its id.
+        """Adds a compilation or process (a "unit"), and returns its id.
 
-        `row` is its entry in the view `files`, which gets its total.
+        `row` is the id of its row in the table `files`. That row is given the cost `total`.
         """
         units = self._profile.units
         units.append(Unit(name, dict(total), row, list(candidates), dict(facts or {})))
         return len(units) - 1
 
     def unit(self, unit: int) -> Unit:
-        """Returns the unit with this id, so that the caller can update it."""
+        """Returns the compilation or process with this id, so that the caller can update it."""
         return self._profile.units[unit]
 
     def entry(
@@ -85,9 +85,9 @@ class ProfileBuilder:
         line: int | None = None,
         copy: int = 0,
     ) -> int:
-        """Returns the id of a row, which is added if it is new.
+        """Returns the id of a row of the table `view`, and adds the row if it is new.
 
-        `copy` keeps apart different things that share a name and position.
+        Different values of `copy` give separate rows to things with the same name, file and line.
         """
         return self._index.intern(view, name, file, line or 0, copy)
 
@@ -105,7 +105,10 @@ class ProfileBuilder:
         total: Values = NO_VALUES,
         count: float | None = None,
     ) -> None:
-        """Charges self cost (`own`) and inclusive cost to an entry. Leave out what is unknown."""
+        """Adds costs to the table row `entry`, as incurred in the compilation or process `unit`.
+
+        `own` (self cost) and `total` (inclusive cost) are by metric. Leave out what is unknown.
+        """
         self._profile.shares.append(entry, unit, own, total, count)
 
     def add_leaves(
@@ -123,16 +126,19 @@ class ProfileBuilder:
     def add_own_costs(
         self, entries: list[int], units: list[int], columns: dict[str, Floats]
     ) -> None:
-        """Adds a cost to each entry in its unit. It counts as both self cost and total cost."""
+        """Adds a cost to each row `entries[i]`, in the compilation or process `units[i]`.
+
+        The cost is `columns[metric][i]`, and counts as both self cost and total cost.
+        """
         shares = self._profile.shares
         shares.left.fromlist(entries)
         shares.right.fromlist(units)
         shares.costs.extend(Costs(columns, columns, unknowns(len(entries))))
 
     def add_stack(self, entries: Iterable[int], unit: int, values: Values) -> None:
-        """Adds the cost of a call stack, given outermost frame first.
+        """Adds the cost of a call stack. `entries` has its frames' row ids, outermost first.
 
-        The self and total costs of its entries are computed from all stacks when the profile is
+        The self and total costs of those rows are computed from all stacks when the profile is
         built.
         """
         self.stacks.charge(self.stacks.node(unit, entries), values)
@@ -171,7 +177,11 @@ class ProfileBuilder:
         self._profile.remarks = folded(chain(self._profile.remarks, remarks))
 
     def set_activity(self, activity: Activity) -> None:
-        """Sets the profile's costs by time and thread. Their keys are stack nodes and entry ids."""
+        """Sets the profile's costs by time and thread.
+
+        The keys in `activity.stacks` must be node ids of this builder's `stacks`, and those in
+        `activity.rows` must be its row ids.
+        """
         entries = array("i", range(len(self._profile.entries))) if activity.rows else array("i")
         self._profile.activity = replace(activity, entries=entries)
 

@@ -1,6 +1,7 @@
-"""The names in the view `causes`, which says why each job of an incremental build ran.
+"""Row names for the table `causes`, which says why each job of an incremental build ran.
 
-A row with a `file` is a changed file. These names are stored in saved files, so none may change.
+The table's other rows have a `file`, and stand for a file that changed. The names here are stored
+in saved profiles, so none may be changed.
 """
 
 CAUSES = "causes"

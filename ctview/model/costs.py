@@ -53,7 +53,10 @@ def any_known(column: Floats) -> bool:
 
 
 def few_known(column: Floats) -> list[int] | None:
-    """Returns the indexes of the known values of a long, sparse column. Otherwise returns None."""
+    """Returns the indexes of the values that are not NaN, if the column is long and mostly NaN.
+
+    Returns None for any other column.
+    """
     if column.typecode != "d" or len(column) < 256 or sum(map(known, column[-256::16])) > 1:
         return None
     import numpy as np
@@ -190,7 +193,11 @@ def _known_values(columns: dict[str, Floats], row: int) -> dict[str, float]:
 
 @dataclass
 class Links:
-    """A table of costs that each belong to a pair of ids: entry and unit, or parent and child."""
+    """A table with costs for each pair of ids (`left`, `right`).
+
+    A pair is either a table row and the compilation or process in which it had the cost, or a
+    parent row and a child row, such as a caller and its callee.
+    """
 
     left: Ints = field(default_factory=ints)
     right: Ints = field(default_factory=ints)

@@ -35,9 +35,10 @@ _Part = TypeVar("_Part")
 
 @dataclass
 class _Head:
-    """The part of a saved file that is always read.
+    """The part of a `.ctv` file that is always decoded when the file is opened.
 
-    If `long_tables` is set, the profile lacks those tables, which are read on demand.
+    If `long_tables` is set, `profile` lacks the template, instantiation and function tables. They
+    follow in the file, and are read on demand.
     """
 
     profile: Profile
@@ -45,7 +46,7 @@ class _Head:
 
 
 def encode(profile: Profile) -> list[bytes]:
-    """Returns the content of a saved file, in pieces."""
+    """Returns the content of a `.ctv` file, as byte strings to be written one after another."""
     tables = details_of(profile)
     if isinstance(tables, LongTables) and tables.belong_to(profile):
         index, frames = ctv_long_tables.encoded(tables)

@@ -37,7 +37,10 @@ _BYTES_PER_ROW = 16  # at least, in memory
 
 @dataclass
 class Index:
-    """The sizes of the long tables, and of the frames that hold them."""
+    """The row counts of the saved template, instantiation and function tables.
+
+    It also has the byte size of each zstd frame that holds a part of them.
+    """
 
     lengths: list[int]  # the rows of each long view
     traces: list[list[int]]  # for each, its rows in each long view, and then its nodes
@@ -46,7 +49,10 @@ class Index:
 
 
 def encoded(tables: LongTables) -> tuple[Index, list[bytes]]:
-    """Encodes the long tables, and returns their index and their compressed frames."""
+    """Encodes a build's template, instantiation and function tables for a `.ctv` file.
+
+    Returns an index of their sizes, and the zstd frames to write.
+    """
     costs, start = tables.entries.costs, len(tables.outline.entries)
     lengths = [len(tables.views.get(view, ())) for view in LONG_VIEWS]
     sums = [np.asarray(column)[start:] for column in (costs.own[METRIC], costs.total[METRIC])]
@@ -73,16 +79,20 @@ def encoded(tables: LongTables) -> tuple[Index, list[bytes]]:
 
 
 def _steps(entries: Nodes) -> Nodes:
-    """Delta-encodes entry ids with a distance of two, as templates and instantiations alternate."""
+    """Delta-encodes the row ids of stack nodes: each id minus the id two places before it.
+
+    The distance is two because the nodes of templates and instantiations alternate.
+    """
     steps = entries.astype(np.int64)
     steps[2:] -= entries[:-2]
     return steps
 
 
 def _costly_rows(lengths: list[int], sums: Sequence[Nodes]) -> Nodes:
-    """Returns a storage group for each row. The costliest rows get their own group.
+    """Returns `_COSTLY` or `_OTHER` for each row: the group with which its name is compressed.
 
-    Most reports need only the names of those rows, and so decompress few blocks.
+    Most reports print only the names of the costliest rows. Storing those together means that few
+    blocks need to be decompressed.
     """
     groups = np.full(sum(lengths), _OTHER, np.uint8)
     for end, length in zip(accumulate(lengths), lengths, strict=True):
@@ -94,9 +104,10 @@ def _costly_rows(lengths: list[int], sums: Sequence[Nodes]) -> Nodes:
 
 
 def _name_frames(names: StoredNames, groups: Nodes) -> list[bytes]:
-    """Returns the compressed blocks of names, group by group.
+    """Compresses the row names in blocks, and returns the blocks ordered by group.
 
-    Rows whose names may contain a path are moved to the group `_MARKED` in `groups`.
+    `groups` has each row's group, and is changed: rows whose names may contain a file path are
+    moved to the group `_MARKED`.
     """
     compressor = ZstdCompressor(level=5)
     frames: list[list[bytes]] = [[] for _ in _GROUPS]
@@ -138,9 +149,10 @@ class _Frames:
 
 @dataclass
 class _SavedTrace:
-    """One trace's part of the long tables in a saved file. It implements `StoredTrace`.
+    """One Clang trace's stacks and template, instantiation and function rows in a `.ctv` file.
 
-    The costs of an entry that occurs in just one trace are stored only in the sums.
+    It implements `StoredTrace`. If a row occurs in just one trace, its costs are stored only once,
+    in the sums for the whole build.
     """
 
     frames: _Frames
@@ -175,9 +187,10 @@ class _SavedTrace:
 
 
 def decoded(outline: Profile, index: Index, content: memoryview, name: str, limit: int) -> Profile:
-    """Returns the outline profile with its saved long tables added.
+    """Returns `outline` with the template, instantiation and function tables of a `.ctv` file.
 
-    Raises `ValueError` if the index does not fit the outline.
+    `outline` is the saved profile without those tables, and `content` their compressed data. Raises
+    `ValueError` if `index` is inconsistent with `outline`.
     """
     lengths, costs = index.lengths, outline.entries.costs
     _require(len(lengths) == len(LONG_VIEWS) and min(lengths) >= 0 and index.block_size > 0)
@@ -188,7 +201,7 @@ def decoded(outline: Profile, index: Index, content: memoryview, name: str, limi
     rows = [count for sizes in index.traces for count in sizes[:-1]]
     largest = max(sum(lengths), sum(rows), index.block_size, *(sizes[-1] for sizes in index.traces))
     if _BYTES_PER_ROW * largest > limit:
-        raise ParseError(name, "its tables are larger than the limit; --max-size raises it")
+        raise ParseError(name, "its tables are larger than the size limit; --max-size raises it")
 
     frames = _Frames(content, index.frames, name, limit)
     with frames.reading(_SUMS) as frame:
@@ -241,4 +254,4 @@ def _name_source(frames: _Frames, first_frame: int, groups: Nodes, block_size: i
 
 def _require(condition: bool) -> None:
     if not condition:
-        raise ValueError("its long tables do not fit together")
+        raise ValueError("its template, instantiation or function tables are corrupt")

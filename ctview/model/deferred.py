@@ -1,7 +1,7 @@
-"""Lets a large profile keep its per-unit costs (shares) and its stacks on disk.
+"""Lets a large profile keep `profile.shares` and `profile.stacks` on disk.
 
-Using a column of `profile.shares` or `profile.stacks` reads all of them into memory. `outline_of`,
-`around`, `within` and `forests_of` read only a part, which is far quicker.
+`shares` has each row's cost in each compilation. Using a column of either one reads all of it into
+memory. `outline_of`, `around`, `within` and `forests_of` read only a part, which is far quicker.
 """
 
 from __future__ import annotations
@@ -26,23 +26,27 @@ _Columns = TypeVar("_Columns", Links, Stacks)
 
 
 class Details(Protocol):
-    """Reads a profile's per-unit costs (shares) and stacks from disk. None selects all ids."""
+    """Reads a profile's stacks, and its rows' costs in each compilation, from disk.
+
+    The methods take collections of row ids (`entries`) or compilation ids (`units`). None means
+    all.
+    """
 
     outline: Profile
     share_count: int
     node_count: int
 
     def shares(self, units: Some, entries: Some, views: Collection[str] = ()) -> Links:
-        """Returns the costs of these entries in these units.
+        """Returns the cost of each of the rows `entries` in each of the compilations `units`.
 
-        Views not in `views` may be omitted.
+        If `views` names any tables, rows of other tables may be omitted.
         """
 
     def forest(self, entries: Some) -> Forest:
-        """Returns the stack nodes of these entries, with all their ancestors and descendants."""
+        """Returns the call-tree nodes of these table rows, with their ancestors and descendants."""
 
     def pieces(self, entries: Some) -> Iterator[Stacks]:
-        """Yields the nodes that `forest` would return, one unit at a time."""
+        """Yields the call-tree nodes that `forest` would return, one compilation at a time."""
 
 
 class _Deferred:
@@ -84,7 +88,7 @@ class _DeferredStacks(_Deferred, Stacks):
 
 
 def deferring(profile: Profile, details: Details) -> Profile:
-    """Returns a copy of the profile whose shares and stacks are read from `details` on demand."""
+    """Returns a copy of the profile whose `shares` and `stacks` `details` loads on first use."""
     shares, stacks = object.__new__(_DeferredShares), object.__new__(_DeferredStacks)
     shares.details = stacks.details = details
     stacks.inlined = details.outline.stacks.inlined
@@ -92,7 +96,10 @@ def deferring(profile: Profile, details: Details) -> Profile:
 
 
 def in_memory(profile: Profile) -> Profile:
-    """Returns the profile with all its shares, stacks and names loaded into memory."""
+    """Returns the profile with all that it kept on disk loaded into memory.
+
+    That is the rows' costs in each compilation, the stacks and the rows' names.
+    """
     if not details_of(profile):
         return profile
     entries = replace(profile.entries, name=profile.entries.name[:])
@@ -103,15 +110,18 @@ def in_memory(profile: Profile) -> Profile:
 def outline_of(profile: Profile) -> Profile:
     """Returns the part of a profile that is in memory. For a small profile, that is all of it.
 
-    For a large build it lacks `LONG_VIEWS`, and its stacks have only files and headers.
+    For a large build, the result lacks the template, instantiation and function tables, and its
+    stacks have only source files and headers.
     """
     details = details_of(profile)
     return details.outline if details else profile
 
 
 def around(profile: Profile, entries: Collection[int]) -> Profile:
-    """Returns a profile with at least these entries' per-unit costs, and the stacks
-    through them.
+    """Returns a profile in which the details of the table rows `entries` are in memory.
+
+    The details are those rows' costs in each compilation, and the stacks that pass through them.
+    The details of other rows may be missing.
     """
     if not (details := details_of(profile)):
         return profile
@@ -122,13 +132,20 @@ def around(profile: Profile, entries: Collection[int]) -> Profile:
 
 
 def within(profile: Profile, units: Collection[int], views: Collection[str] = ()) -> Links:
-    """Returns per-unit costs that include all those of these units, in `views` or in every view."""
+    """Returns the cost of each table row in each of the compilations `units`.
+
+    If `views` names any tables, only those are sure to be covered. The result may also have the
+    costs of other compilations.
+    """
     details = details_of(profile)
     return details.shares(units, None, views) if details else profile.shares
 
 
 def forests_of(profile: Profile) -> Iterator[Forest]:
-    """Yields the stacks in order, in pieces of whole units, so that few are in memory at once."""
+    """Yields the profile's stacks in order, in chunks, so that few are in memory at once.
+
+    The stacks of one compilation or process are never split between chunks.
+    """
     from ctview.model.stack_sums import Forest, view_codes  # numpy
 
     if details := details_of(profile):
@@ -139,7 +156,10 @@ def forests_of(profile: Profile) -> Iterator[Forest]:
 
 
 def details_of(profile: Profile) -> Details | None:
-    """Returns the source of the shares and stacks, or None if they are in memory."""
+    """Returns the object that reads this profile's `shares` and `stacks` from disk.
+
+    Returns None for a profile that is wholly in memory.
+    """
     details: Details | None = vars(profile.stacks).get("details")
     return details
 

@@ -17,7 +17,7 @@ def printable(text: str) -> str:
 
 
 def as_text(path: str) -> str:
-    """Returns a path with its undecodable bytes replaced, as they could not be saved."""
+    """Returns a path with its non-UTF-8 bytes replaced by U+FFFD, so that it can be saved."""
     return os.fsencode(path).decode(errors="replace")
 
 

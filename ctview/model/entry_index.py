@@ -1,4 +1,4 @@
-"""Gives each distinct entry one id."""
+"""Gives each distinct table row (entry) of a profile one id."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ _Key = str | tuple[str, str | None, int, int]
 
 
 class EntryIndex:
-    """Assigns ids to entries. Those that agree in view, name, position and copy share one."""
+    """Assigns ids to table rows (entries).
+
+    Rows get the same id if they agree in table, name, file, line and `copy` number.
+    """
 
     def __init__(self) -> None:
         self.entries = Entries()
@@ -39,9 +42,7 @@ class EntryIndex:
         return entry
 
     def find_all(self, entries: Entries) -> list[int]:
-        """Returns this index's id for each of another profile's entries, or -1 where it
-        has none.
-        """
+        """Returns the id that each of another profile's rows has here, or -1 if it is absent."""
         keys: list[_Key] = list(entries.name)
         rows = range(len(keys))
         copies = compress(rows, entries.copy) if any(entries.copy) else ()

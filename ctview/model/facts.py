@@ -1,4 +1,7 @@
-"""The keys of `Unit.facts`. They are stored in saved files, so none may be renamed."""
+"""The keys of `Unit.facts`, a dict of details about one compilation or process.
+
+They are stored in saved profiles, so none may be renamed.
+"""
 
 from enum import StrEnum
 
@@ -39,7 +42,7 @@ BAD_ENDS = ("failed", "killed", "failed or killed")  # values of STATUS
 
 
 class Repeat(StrEnum):
-    """How a compile relates to another compile of its source."""
+    """Why a compile is redundant, given another compile of the same source in the same build."""
 
     SAME_FLAGS = "same flags"
     SAME_TEXT = "same text"  # options such as -D and -I differ, to no effect

@@ -17,7 +17,10 @@ _CALL_SHARE = 0.2  # of the bytes read; if read calls may explain more, faults a
 
 
 def fault_seconds(totals: Mapping[str, float], metric: str) -> float:
-    """Estimates the time that one kind of fault took."""
+    """Estimates the seconds spent on page faults, from their count in `totals[metric]`.
+
+    `metric` is `MINOR_FAULTS` or `MAJOR_FAULTS`.
+    """
     return totals.get(metric, 0) * (MAJOR_SECONDS if metric == MAJOR_FAULTS else MINOR_SECONDS)
 
 
@@ -65,13 +68,17 @@ class FileAccess(NamedTuple):
 
 
 def encode_accesses(accesses: Mapping[str, FileAccess]) -> str:
-    """Encodes access patterns, keyed by the name of the mapping, as the unit fact `FILE_ACCESS`."""
+    """Encodes how each mapped file was accessed as JSON, to store in `Unit.facts[FILE_ACCESS]`.
+
+    The keys of `accesses` are the names of the memory mappings.
+    """
     return json.dumps(accesses)
 
 
 def decode_access(fact: str, name: str) -> FileAccess | None:
-    """Returns one mapping's access pattern from a `FILE_ACCESS` fact, or None if it is
-    not there.
+    """Returns the access pattern of the mapped file `name`, or None if `fact` lacks it.
+
+    `fact` is JSON from `encode_accesses`.
     """
     try:
         order, stride, extent = json.loads(fact)[name]

@@ -41,7 +41,8 @@ class UnitIncludes:
 class IncludeGraph:
     """All files and `#include` directives of a build.
 
-    The id of either is its index in its column.
+    A file's id is its index in `files`. A directive's id is its index in the parallel columns
+    `includer`, `line`, `spelling` and `header`.
     """
 
     files: list[str] = field(default_factory=list)  # one path for each, whatever links lead to it
@@ -62,7 +63,7 @@ class IncludeGraph:
 
     @property
     def is_partial(self) -> bool:
-        """Whether files, lines or savings may be missing."""
+        """Whether files or directives may be missing, so that estimated savings are partial."""
         has_all_lines = all(unit.has_all_lines for unit in self.units)
         return self.lacks_files or not has_all_lines
 

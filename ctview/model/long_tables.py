@@ -1,8 +1,8 @@
 """Keeps the largest tables of a Clang build on disk, and reads their details on demand.
 
-The long tables are `LONG_VIEWS`: templates, instantiations and functions. The outline is the
-profile without them. Each trace's rows of those tables, and its full stacks, are stored in the
-cache or in a saved file.
+These "long tables" are templates, instantiations and functions (`LONG_VIEWS`). The profile without
+them is called the "outline". Each trace's rows of those tables, and its full stacks, are stored in
+the cache or in a `.ctv` file.
 """
 
 from __future__ import annotations
@@ -26,26 +26,30 @@ from ctview.model.stored_names import NameSource, StoredNames
 
 
 class StoredTrace(Protocol):
-    """One trace's stored rows of the long tables, and its stacks.
+    """One Clang trace's stored stacks and template, instantiation and function rows.
 
-    A view is given by its index in `LONG_VIEWS`.
+    A `view` argument selects one of these three tables by its index in `LONG_VIEWS`.
     """
 
     rows: list[int]  # of each view
     nodes: int
 
     def costs(self, view: int) -> Sequence[Nodes]:
-        """Returns the self cost, the total cost and the count of the view's rows."""
+        """Returns three columns for the table `LONG_VIEWS[view]`: self cost, total cost, count."""
 
     def stacks(self, entry_count: int) -> Sequence[Nodes]:
         """Returns the columns `own`, `count`, `entry`, `up` and `size` of the trace's `Stacks`.
 
-        Entries are numbered within the trace: first those of its outline, then its long rows.
+        `entry` has row ids that are local to the trace, below `entry_count`. The template,
+        instantiation and function rows are numbered after all the others.
         """
 
 
 class Sums(NamedTuple):
-    """The costs of all rows of the long tables, summed over the traces, one view after another."""
+    """The costs of a build's template, instantiation and function rows, summed over its traces.
+
+    Each column holds the rows of the three tables, one table after another.
+    """
 
     lengths: list[int]  # of each view
     columns: Sequence[Nodes]  # self cost, total cost and count
@@ -58,10 +62,10 @@ def completed(
     traces: Sequence[StoredTrace],
     ids: Sequence[Sequence[Nodes]],
 ) -> Profile:
-    """Returns the outline profile with the long tables added, and their details left on disk.
+    """Returns the profile `outline` with the template, instantiation and function tables added.
 
-    `traces` must be in the order of the outline's units. `ids` has, for each trace and long view,
-    the entry id of each row.
+    Their costs in each trace, and the stacks, stay on disk. `traces` must be in the order of
+    `outline.units`. `ids[trace][table]` has the profile's id for each of that trace's rows.
     """
     entries, views = outline.entries.copied(), dict(outline.views)
     for view, length in zip(LONG_VIEWS, sums.lengths, strict=True):
@@ -80,9 +84,9 @@ def completed(
 
 
 def _extended(costs: Costs, own: Nodes, total: Nodes, count: Nodes) -> Costs:
-    """Returns `costs` with rows for these sums appended.
+    """Returns a copy of `costs` with rows appended, whose wall times and counts are given.
 
-    Equal self and total columns share an array.
+    For other metrics, equal self and total columns share one array to save memory.
     """
     blank = np.asarray(unknowns(len(own)))
 
@@ -103,7 +107,7 @@ def _extended(costs: Costs, own: Nodes, total: Nodes, count: Nodes) -> Costs:
 
 
 class LongTables:
-    """Reads a large build's per-unit costs and stacks from its stored traces, as `Details`."""
+    """Implements `Details`: reads a large build's stacks and costs by compilation from disk."""
 
     def __init__(
         self,
@@ -170,11 +174,11 @@ class LongTables:
 
     @cached_property
     def _short_ids(self) -> list[Nodes]:
-        """For each trace, the ids of its entries in the outline: its source file, then the others.
+        """For each trace, the profile's ids of its rows outside `LONG_VIEWS`, source file first.
 
-        The outline's shares are still in each trace's order, except that joining ninja's jobs moves
-        the source file's share. They also reflect headers that the include graph gave another
-        entry.
+        They are taken from `outline.shares`, which still lists each trace's rows in their original
+        order, except that joining a ninja log moves the source file's row. `outline.shares` also
+        has the new id of any header that the include graph assigned to another row.
         """
         units, shares = self.outline.units, self.outline.shares
         left, right = np.asarray(shares.left), np.asarray(shares.right)

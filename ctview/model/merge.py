@@ -25,9 +25,10 @@ _Ids = NDArray[np.int32]
 
 
 def merge(profiles: Iterable[Profile]) -> Profile:
-    """Adds profiles into one. Equal entries become one row, and units and timelines stay separate.
+    """Adds several profiles into one.
 
-    The sum of two builds has no elapsed time and no critical path.
+    Table rows for the same thing become one row. Compilations, processes and timelines stay
+    separate. The sum of two builds has no elapsed time and no critical path.
     """
     merger = Merger()
     for profile in profiles:
@@ -36,9 +37,10 @@ def merge(profiles: Iterable[Profile]) -> Profile:
 
 
 def keeping_ids(retired: Entries, profile: Profile) -> Profile:
-    """Renumbers a profile so that its entries keep the ids that they have in `retired`.
+    """Renumbers a profile's rows, so that each keeps the id that it had in an earlier profile.
 
-    Entries that occur only in `retired` get no costs, and are in no table.
+    `retired` has the earlier profile's rows. Those that `profile` lacks get no costs, and are in no
+    table.
     """
     blank = replace(retired, costs=Costs(count=unknowns(len(retired))), notes={})
     return merge([Profile(entries=blank), profile])
@@ -144,9 +146,9 @@ class Merger:
         return ids
 
     def _metric_names(self, part: Profile) -> dict[str, str]:
-        """Returns the name of each of a part's metrics in the merged profile.
+        """Maps each metric of the profile `part` to its name in the merged profile.
 
-        If a metric already exists with another unit, the unit is added to its name.
+        If a metric already exists with another unit of measure, it is renamed to `metric (unit)`.
         """
         declared, names = self._merged.metrics, {}
         for metric, unit in part.metrics.items():

@@ -79,7 +79,7 @@ class GrowingCosts:
 
 
 class Runs:
-    """A run-length encoded column, for ids that seldom change from row to row, such as units."""
+    """A run-length encoded column, for ids that seldom change from one row to the next."""
 
     def __init__(self) -> None:
         self._ids, self._lengths = ints(), ints()

@@ -15,9 +15,9 @@ from ctview.model.profile import Profile, Unit
 
 
 class GraphMerger:
-    """Merges include graphs, matching files by path.
+    """Merges the `#include` graphs of several profiles, matching files by path.
 
-    A compile without a graph counts as missing.
+    Compiles in a profile that has no graph are counted in the result's `missing_units`.
     """
 
     def __init__(self) -> None:
@@ -28,7 +28,11 @@ class GraphMerger:
         self._missing = 0
 
     def add(self, part: Profile, entries: Nodes, first_unit: int) -> None:
-        """Adds a profile's graph, given the merged ids of its entries and of its first unit."""
+        """Adds the `#include` graph of the profile `part`.
+
+        `entries` maps the part's row ids to those of the merged profile. `first_unit` is the id
+        that the part's first compilation has there.
+        """
         if (added := part.includes) is None:
             self._missing += sum(map(_is_compile, part.units))
             return

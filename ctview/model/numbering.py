@@ -24,7 +24,7 @@ def numbered(keys: Nodes) -> tuple[Nodes, Nodes]:
 
 
 def stable_order(keys: Nodes) -> Nodes:
-    """Returns the stable sort order of integers that are not negative, sooner than `argsort`."""
+    """Like a stable `argsort` of non-negative integers, but faster."""
     bits = len(keys).bit_length()
     if int(keys.max(initial=0)).bit_length() + bits > 63:
         return np.argsort(keys, kind="stable")

@@ -1,8 +1,9 @@
-"""Compresses columns of numbers without loss, for saved files.
+"""Compresses columns of numbers without loss, for `.ctv` files.
 
-Most costs are whole microseconds, apart from rounding errors. So a column is stored as integers,
-plus the difference between the exact bit patterns and those that the integers give. Both are split
-into byte planes, and planes that hold only zeros are omitted.
+Most costs are whole microseconds, apart from rounding errors. So each float is stored as a rounded
+integer, plus a correction that restores its exact bit pattern. Both are split into byte planes (all
+first bytes, then all second bytes, and so on), and the high planes that hold only zeros are
+omitted.
 """
 
 from __future__ import annotations
@@ -46,7 +47,7 @@ def unpack(frame: bytes | memoryview, kinds: str, length: int) -> list[Nodes]:
         kind, whole_planes, residue_planes = data[start : start + _HEADER.size]
         start += _HEADER.size
         if kind not in ([_INTEGERS] if wanted == "i" else _SCALES):
-            raise ValueError("a column is of the wrong kind")
+            raise ValueError("a column holds the wrong type of numbers")
         column = _from_planes(data, start, whole_planes, length)
         start += whole_planes * length
         if kind != _INTEGERS:
@@ -96,7 +97,7 @@ def _planes(values: Nodes) -> list[bytes]:
 
 def _from_planes(data: bytes, start: int, count: int, length: int) -> Nodes:
     if count > 8:
-        raise ValueError("a column has too many planes")
+        raise ValueError("a column claims more than 8 bytes for each number")
     planes = np.frombuffer(data, np.uint8, count * length, start).reshape(count, length)
     unsigned = np.zeros(length, "<u4" if count <= 4 else "<u8")
     for number, plane in enumerate(planes):

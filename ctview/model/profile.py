@@ -139,7 +139,7 @@ class Profile:
 
     @cached_property
     def partial_views(self) -> set[str]:
-        """Returns the tables for which some report lists only the costliest rows."""
+        """Returns the names of the tables for which some input lists only the costliest rows."""
         return self._views_in(PARTIAL_VIEWS)
 
     @cached_property
@@ -160,14 +160,19 @@ class Profile:
 
     @property
     def metric(self) -> str | None:
-        """Returns the metric to show by default. For faults, it is the kind that cost more time."""
+        """Returns the metric to show by default.
+
+        In a profile of page faults, that is minor or major faults, whichever cost more time.
+        """
         preferred = (m for m in (self.first_metric, *_PREFERRED_METRICS) if m in self.metrics)
         metric = next(preferred, next(iter(self.metrics), None))
         return costlier_faults(self.total) if metric == MINOR_FAULTS else metric
 
     def metric_among(self, present: Iterable[str], wanted: str | None = None) -> str | None:
-        """Returns `wanted` if it is among the `present` metrics, or else the best one
-        among them.
+        """Returns `wanted` if it is among the `present` metrics.
+
+        Otherwise returns the profile's default metric if that is present, or else the first one
+        (for page faults, the costlier kind). Returns None if `present` is empty.
         """
         present = list(present)
         for metric in (wanted, self.metric):

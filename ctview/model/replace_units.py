@@ -1,4 +1,4 @@
-"""Changes the units of a large profile without a second copy of its columns."""
+"""Replaces or drops compilations in a large profile, without copying its columns."""
 
 from __future__ import annotations
 
@@ -16,11 +16,12 @@ _STEP = 1 << 16
 
 
 def with_units(profile: Profile, changed: dict[int, Unit], gone: set[int]) -> Profile:
-    """Returns the profile with some units replaced and others dropped, and its `files` table
-    updated.
+    """Returns the profile with some units (compilations or jobs) replaced and others dropped.
 
-    The columns are changed in place, so `profile` is unusable afterwards. A dropped unit must be in
-    `changed`, have no costs outside its own row of `files`, and not be in the include graph.
+    `changed` has the replacements by id, and `gone` the ids to drop. The `files` table is updated
+    to match. The columns are changed in place, so `profile` is unusable afterwards. A dropped unit
+    must be in `changed`, have no costs outside its own row of `files`, and not be in the include
+    graph.
     """
     units = [changed.get(n, unit) for n, unit in enumerate(profile.units) if n not in gone]
     touched = {row for n in changed if (row := profile.units[n].row) is not None}
@@ -46,7 +47,10 @@ def with_units(profile: Profile, changed: dict[int, Unit], gone: set[int]) -> Pr
 
 
 def _patched(costs: Costs, is_touched: Nodes, fresh: Links) -> Costs:
-    """Returns the costs with each touched row set to the sum of its shares in `fresh`."""
+    """Returns a copy of `costs` in which the rows in the mask `is_touched` are recomputed.
+
+    Each becomes the sum of the costs that `fresh` lists for that row.
+    """
     rows, groups = np.unique(np.asarray(fresh.left), return_inverse=True)
     sums = fresh.costs.summed(groups.tolist(), len(rows))
 

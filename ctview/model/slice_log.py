@@ -33,8 +33,10 @@ class SliceLog:
     """
 
     def __init__(self, context: LogContext, most_rows: int, *, are_samples: bool = False) -> None:
-        """With `are_samples`, old rows may be dropped at random, which keeps sums only
-        on average.
+        """Starts an empty log, which merges old rows whenever it exceeds `most_rows`.
+
+        With `are_samples`, it may also drop old rows at random and scale up the rest, so that sums
+        are right only on average.
         """
         self._context, self._most_rows, self._are_samples = context, most_rows, are_samples
         self._sealed: list[Slices] = []
@@ -66,7 +68,7 @@ class SliceLog:
                 self._seal()
 
     def pieces(self) -> list[Slices]:
-        """Returns the rows so far, in pieces that later additions do not change."""
+        """Returns the rows so far, as a list of chunks that later additions do not change."""
         return [*self._sealed, self._open.copied()]
 
     def _seal(self) -> None:

@@ -1,4 +1,4 @@
-"""Merges and sums the slices of an `Activity`, with numpy."""
+"""Merges and sums a watched program's costs by time interval and thread, with numpy."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def joined(pieces: Sequence[Slices]) -> Rows:
 
 
 def rekeyed(piece: Slices, keys: Sequence[int], factor: float) -> Slices:
-    """Returns the rows with new keys, and with their values multiplied."""
+    """Returns the rows with each key `k` replaced by `keys[k]`, and each value times `factor`."""
     new_keys = np.asarray(keys, np.int32)[np.asarray(piece.key)]
     return replace(piece, key=to_ints(new_keys), value=to_floats(np.asarray(piece.value) * factor))
 
@@ -94,7 +94,8 @@ def coarser(
 def thinned(piece: Slices, wanted: float) -> Slices:
     """Drops small, old rows at random until about `wanted` are left, and scales up the others.
 
-    Every sum keeps its expected value, and every key keeps its largest row.
+    The scaling keeps every sum right on average. The largest row of each call stack (`key`) is
+    never dropped.
     """
     rows = joined([piece])
     importance = np.abs(rows.value) / np.maximum(rows.end.max() - rows.end, _YOUNG)
@@ -118,7 +119,7 @@ def _as_slices(rows: Rows) -> Slices:
 
 
 def _merged(rows: Rows, *labels: Nodes) -> Slices:
-    """Adds up the rows that agree in their labels, thread and key."""
+    """Adds up the rows that have the same process, thread, `key` and value in each of `labels`."""
     if not len(rows.value):
         return Slices()
     keys = (rows.key, rows.tid, rows.pid, *labels)
@@ -142,7 +143,11 @@ def by_node(activity: Activity, rows: Rows, values: Nodes, nodes: int) -> Nodes:
 
 
 def add_derived_metrics(profile: Profile, activity: Activity) -> None:
-    """Adds `stalled` and `resident_growth` to the stacks of a profile that is being built."""
+    """Computes the metrics `stalled` and `resident_growth` for each call stack, in place.
+
+    `stalled` is time spent waiting with work to do, and `resident_growth` the rate at which
+    resident memory grew. The profile must still be under construction.
+    """
     stacks, derived = profile.stacks, {}
     own = {metric: np.asarray(costs) for metric, costs in stacks.own.items()}
     if BLOCKED in own or RUNNABLE in own:
@@ -154,8 +159,10 @@ def add_derived_metrics(profile: Profile, activity: Activity) -> None:
 
 
 def stalled_time(stacks: Stacks, entries: Entries, own: Mapping[str, Nodes]) -> Nodes:
-    """Returns each node's `stalled` time: runnable time, plus blocked time that is not idle
-    waiting.
+    """Returns the time for which threads had work but did not run, for each call-tree node.
+
+    That is the time spent waiting for a core, plus the time blocked for a cause that is not among
+    `IDLE_CAUSES`.
     """
     entry, nothing = np.asarray(stacks.entry), np.zeros(len(stacks))
     blocked = own.get(BLOCKED, nothing)
@@ -168,10 +175,11 @@ def stalled_time(stacks: Stacks, entries: Entries, own: Mapping[str, Nodes]) -> 
 def resident_growth(
     activity: Activity, nodes: int, start: float, end: float, rows: Rows | None = None
 ) -> Nodes:
-    """Returns the growth of each node's resident memory in bytes per second, or 0 if it shrank.
+    """Returns how fast each call-tree node's resident memory grew, in bytes per second.
 
-    This is the slope of a least-squares line through the node's sizes. That equals a weighted mean
-    of the changes, with weights that form a parabola over the time range.
+    The rate is 0 if the memory shrank. It is the slope of a least-squares line through the node's
+    resident size from `start` to `end`. That equals a weighted mean of the changes in size, with
+    weights that form a parabola over the time range.
     """
     if rows is None:
         rows = joined(activity.stacks[RESIDENT])

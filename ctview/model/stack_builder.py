@@ -22,7 +22,10 @@ class StackTree:
         return len(self._nodes)
 
     def node(self, unit: int, entries: Iterable[int]) -> int:
-        """Returns the node at the end of a stack, given outermost first, and adds it if new."""
+        """Returns the id of the tree node for a stack's innermost frame, and adds any new nodes.
+
+        `entries` has the frames' row ids, outermost first. Each process (`unit`) has its own tree.
+        """
         nodes, node = self._nodes, ~unit
         for entry in entries:
             node = nodes.setdefault(node << 32 | entry, len(nodes))

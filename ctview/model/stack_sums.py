@@ -19,7 +19,10 @@ _MOST_CLIMBS = 8  # for each node of the forest
 
 
 def view_codes(entry_views: Sequence[str]) -> tuple[dict[str, int], Nodes]:
-    """Returns a numeric code for each view, and an array with the code of each entry's view."""
+    """Numbers a profile's tables, given the name of the table that each row belongs to.
+
+    Returns the number for each table name, and an array with each row's table number.
+    """
     codes = {view: code for code, view in enumerate(dict.fromkeys(entry_views))}
     return codes, np.fromiter(map(codes.__getitem__, entry_views), np.int16, len(entry_views))
 
@@ -61,7 +64,7 @@ class Forest:
         return parents(np.searchsorted(nodes, nodes + self.size[nodes]))
 
     def nearest(self, nodes: Nodes, view: str) -> Nodes:
-        """Returns each node's nearest ancestor in a view, or -1."""
+        """Returns each node's nearest ancestor that belongs to the table `view`, or -1."""
         return self.nearest_where(nodes, lambda at: self.view[at] == self.codes[view])
 
     def nearest_where(self, nodes: Nodes, fits: Callable[[Nodes], Nodes]) -> Nodes:
@@ -80,15 +83,19 @@ class Forest:
         return found
 
     def step_up(self, climbers: Nodes, at: Nodes) -> tuple[Nodes, Nodes]:
-        """Moves from the nodes `at` to their parents, and drops the roots.
+        """Moves each node of `at` one level up the call tree, and drops those that are roots.
 
-        `climbers` has a label for each node. Returns the remaining labels and the parents.
+        `climbers` is a parallel array with which the caller tracks them. Returns `climbers` without
+        the dropped items, and the parent nodes.
         """
         steps = self.up[at]
         return climbers[steps > 0], (at - steps)[steps > 0]
 
     def _nearest_of_all(self, fits: Callable[[Nodes], Nodes]) -> Nodes:
-        """Returns the nearest fitting ancestor of every node in the forest, by pointer jumping."""
+        """Returns every node's nearest ancestor for which `fits` is true, or -1.
+
+        It uses pointer jumping, so deep stacks do not take quadratic time.
+        """
         found = np.where(self.up > 0, np.arange(len(self.up)) - self.up, -1)
         looking = np.arange(len(found))
         while len(looking):
@@ -158,9 +165,10 @@ class Forest:
         )
 
     def shares(self, labels: Nodes | None = None) -> Links:
-        """Returns each entry's cost in each unit, except for the view `files`.
+        """Sums the stacks into the cost of each table row in each compilation or process.
 
-        `labels` may assign each node another entry of the same view, or -1 to leave it out.
+        Rows of the table `files` are left out. `labels`, if given, has for each node the id of the
+        row to charge instead of its own, in the same table, or -1 to skip the node.
         """
         shares, labels = Links(), self.entry if labels is None else labels
         unit_count = int(self.unit.max(initial=0)) + 1
@@ -177,6 +185,6 @@ class Forest:
 
 
 def _of_waits(costs: Costs) -> Costs:
-    """Returns only the metrics that a wait can have."""
+    """Returns `costs` with only the metrics of waiting: stalled, blocked and runnable time."""
     columns = {name: costs.own[name] for name in (STALLED, BLOCKED, RUNNABLE) if name in costs.own}
     return Costs(columns, dict(columns), costs.count)

@@ -14,8 +14,9 @@ INLINED = 1 << 31  # added to a function's id in a stack that is being built, if
 class Stacks:
     """Call trees in preorder: the subtree of node `n` is the nodes from `n` up to `n + size[n]`.
 
-    One stack may mix views: a function and then the line in it, or a template and then one
-    instantiation of it. A row's self cost is its cost less that of nested rows of the same view.
+    Each node refers to a table row, and one stack may mix rows of several tables: a function and
+    then the line in it, or a template and then one instantiation of it. A row's self cost is its
+    total cost minus that of the rows of the same table that are nested in it.
     """
 
     entry: Ints = field(default_factory=ints)

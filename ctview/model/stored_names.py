@@ -33,9 +33,10 @@ class NameSource(NamedTuple):
 
 
 def may_quote_a_path(names: Sequence[bytes]) -> list[bool]:
-    """Returns for each name whether it may contain a lambda's source position or a clone's suffix.
+    """Returns for each name whether it may differ between two builds of the same code.
 
-    Only such names can differ between two builds of the same code.
+    That is so if it may contain a lambda's source position, or the suffix of a function that the
+    compiler cloned, such as `.constprop.0`.
     """
     dot = ord(".")  # `in` is several times quicker with a number than with bytes
     return [dot in name or name.find(b" at ") >= 0 for name in names]
@@ -105,8 +106,9 @@ class StoredNames(Sequence[str]):
         return [next(names) if is_on_disk else self[entry] for entry, is_on_disk in pairs]
 
     def stored_positions(self, entries: Nodes) -> tuple[Nodes, Nodes]:
-        """Returns the index in `source` of each entry whose name is on disk, and a mask of those
-        entries.
+        """Finds which of the rows `entries` have their names on disk.
+
+        Returns those rows' indexes in `self.source`, and a mask over `entries` that selects them.
         """
         is_stored = (entries >= len(self.first)) & (entries < self._stored_end)
         return entries[is_stored] - len(self.first), is_stored
@@ -122,7 +124,10 @@ class StoredNames(Sequence[str]):
             yield [contents[n][row] for n, row in zip(numbers.tolist(), rows.tolist(), strict=True)]
 
     def quoting_paths(self) -> dict[int, str]:
-        """Returns, by entry, all names in memory and the stored names that may contain a path."""
+        """Maps row ids to names, for at least all the names that may contain a file path.
+
+        Names that are in memory are all included. Those on disk are filtered by `may_quote_a_path`.
+        """
         found = dict(enumerate(self.first)) | dict(enumerate(self._appended, self._stored_end))
         if (marked := self.source.marked) is not None:
             names = map(bytes.decode, chain.from_iterable(self.batches(marked)))
@@ -146,9 +151,10 @@ _Reader = Callable[[Nodes], Iterator[list[bytes]]]  # as `StoredNames.batches`
 
 
 class _Copy:
-    """An uncompressed copy of the stored names in a temporary file, for quick random access.
+    """An uncompressed copy of a build's row names in a temporary file, for quick random access.
 
-    A batch is copied when it is first needed. If the file cannot be written, it stays in memory.
+    Each batch of names is copied when it is first needed. If the file cannot be written, the batch
+    is kept in memory.
     """
 
     def __init__(self, length: int) -> None:

@@ -42,9 +42,9 @@ TIME_OF_DAY = "time of day"  # at time 0, in whole seconds since midnight
 
 @dataclass
 class Timeline:
-    """One process's counters over time.
+    """One process's counters, such as page faults and resident memory, sampled over time.
 
-    A sample covers the interval that ends at its time, in seconds since watching began.
+    `times` has the end of each sample's interval, in seconds since watching began.
     """
 
     pid: int

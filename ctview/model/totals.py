@@ -20,7 +20,7 @@ class Spread(NamedTuple):
 
 
 def encode_spreads(spreads: Mapping[str, Spread]) -> str:
-    """Returns the value of the unit fact `SPREAD`, from the spreads by metric."""
+    """Encodes each metric's variation between runs as JSON, for `Unit.facts[SPREAD]`."""
     return json.dumps(spreads)
 
 

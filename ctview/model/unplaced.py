@@ -17,7 +17,10 @@ _LEAST = {"cpu": 0.03, "minor_faults": 1000, "major_faults": 100}
 
 
 def cut_warnings(profile: Profile) -> list[str]:
-    """Returns a warning for each placeholder row that holds a notable share of a metric."""
+    """Returns a warning for each placeholder row, such as `(not sampled)`, with a large cost.
+
+    Such rows hold the costs for which no full call stack is known.
+    """
     entries, warnings = profile.entries, []
     for row in profile.views.get("functions", ()):
         name = entries.name[row]
@@ -27,6 +30,7 @@ def cut_warnings(profile: Profile) -> list[str]:
                     prefix = "" if metric == "cpu" else NOTE
                     warnings.append(
                         f"{prefix}{part} of {metric.replace('_', ' ')} is under {CUT_STACK}, "
+                        "in stacks that could not be fully unwound, "
                         "so the totals of outer functions are too low"
                     )
         elif name == NOT_SAMPLED:
@@ -43,7 +47,10 @@ def cut_warnings(profile: Profile) -> list[str]:
 
 
 def _notable_share(profile: Profile, row: int, metric: str, least_share: float) -> str | None:
-    """Returns a row's share of a metric as text, unless it is small."""
+    """Returns a row's cost as a percentage of the run's total, such as `12%`.
+
+    Returns None if the cost is tiny, or its fraction of the total is below `least_share`.
+    """
     totals, whole = profile.entries.costs.total.get(metric), profile.units[0].total.get(metric)
     if totals is not None and whole and totals[row] >= max(_LEAST[metric], least_share * whole):
         return share(totals[row], whole)

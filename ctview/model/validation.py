@@ -19,7 +19,12 @@ _LARGEST = 1e30  # sums and squares of such values stay finite
 def first_fault(profile: Profile) -> str | None:
     """Returns a description of the first inconsistency in a profile, or None if there is none."""
     return next(
-        (f"{part} do not fit together" for part, fits in _checks(profile) if not fits), None
+        (
+            f"its {part} do not fit the rest of its data"
+            for part, fits in _checks(profile)
+            if not fits
+        ),
+        None,
     )
 
 
@@ -135,7 +140,7 @@ def are_ids(column: Nodes, bound: int) -> bool:
 
 
 def are_values(column: Nodes) -> bool:
-    """Returns whether all values are unknown, or small enough to compute with."""
+    """Returns whether every value is NaN (unknown), or small enough that sums cannot overflow."""
     return not (np.abs(column) > _LARGEST).any()
 
 

@@ -1,4 +1,4 @@
-"""The causes of waiting. The name of a row in the view `waits` starts with one."""
+"""The reasons for which a thread waits. Each row name in the table `waits` starts with one."""
 
 from enum import StrEnum
 
@@ -46,16 +46,18 @@ MEANINGS = {
         "Waiting for another thread's signal, at a condition variable, semaphore or barrier. "
         "An idle thread pool waits like this."
     ),
-    Cause.LOCK_OR_CONDITION: "Waiting for another thread. The stack does not tell which kind.",
+    Cause.LOCK_OR_CONDITION: (
+        "Waiting for another thread. The stack does not show whether on a lock or a condition."
+    ),
     Cause.JOIN: "Waiting for a thread or a child process to end.",
     Cause.DISK: "Waiting for storage: in a major fault, or reading, writing or syncing a file.",
     Cause.PIPE: "Waiting for data or for room in a pipe or socket, or for an event.",
     Cause.TERMINAL: "Waiting for input from a terminal, or for it to take output.",
     Cause.REQUESTS: (
-        "A server's wait for a connection or an event. It counts as idle, although a database may "
-        "wait for its own locks like this too."
+        "Waiting for a connection or an event, as a server does. ctview counts this as idle time, "
+        "although a database may wait for its own locks in the same way."
     ),
-    Cause.SLEEP: "Sleeping until a time or a signal.",
+    Cause.SLEEP: "Sleeping until a set time, or until a signal arrives.",
     Cause.STOPPED: "Stopped by a signal or a debugger.",
     Cause.NO_CORE: "Ready to run, while other work or a CPU quota kept it off the cores.",
     Cause.UNKNOWN: "Blocked for a reason that ctview did not recognise, or too briefly to be seen.",

@@ -1,4 +1,4 @@
-"""Builds a profile from the spans of one Clang or lld time trace."""
+"""Builds a profile from the spans (timed events) of one Clang or lld time trace."""
 
 import posixpath
 from array import array
@@ -31,7 +31,7 @@ def profile_of(spans: Spans, trace: str, warnings: list[str]) -> Profile:
     run = extent(spans)
     if run is None:
         if spans.is_cut:
-            raise ParseError(trace, "the trace is cut short before its first whole span")
+            raise ParseError(trace, "the trace is cut short before its first whole timed event")
         return Profile()  # from another tool
     linker = _is_linker(spans)
     modules = spans.details(spans.of(kinds.MODULE))[0]
@@ -83,9 +83,10 @@ def _is_linker(spans: Spans) -> bool:
 
 
 def _tables(spans: Spans, modules: list[str], linker: bool, parts: list[str]) -> dict[str, Rows]:
-    """Returns the rows of each table.
+    """Returns the rows of each of the profile's tables, by table name.
 
-    Outer tables come first, which decides how equal spans nest.
+    The order matters: if two trace events have the same start and end, the one from the earlier
+    table becomes the parent.
     """
     instances, new = rows.instantiations(spans), rows.new_passes(spans)
     passes = rows.passes(spans, new)
@@ -103,7 +104,7 @@ def _tables(spans: Spans, modules: list[str], linker: bool, parts: list[str]) ->
 
 
 def _entries(tables: dict[str, Rows]) -> tuple[Entries, dict[str, range]]:
-    """Returns all entries, and the range of ids that each view has."""
+    """Concatenates the rows of all tables. Also returns the range of row ids of each table."""
     entries, ranges = Entries(), {}
     for view, table in tables.items():
         length = len(table.names)
@@ -163,7 +164,7 @@ def _costs(
 
 
 def _self_costs(tree: Nested, view: Nodes, entries: int) -> Nodes:
-    """Returns each entry's self cost: its time minus that of nested spans of the same view."""
+    """Returns each row's self time: its time minus that of nested events of the same table."""
     order = np.argsort(view, kind="stable")
     offset = view[order].astype(np.int64) * (len(order) + 1)
     parent = parents(np.searchsorted(offset + order, offset + tree.stop[order]))
@@ -171,7 +172,7 @@ def _self_costs(tree: Nested, view: Nodes, entries: int) -> Nodes:
 
 
 def _not_recursive(tree: Nested) -> Nodes:
-    """Returns a mask of the nodes that have no ancestor with the same entry."""
+    """Returns a mask of the tree's nodes that are not nested in a node of the same table row."""
     order = np.argsort(tree.entry.astype(np.min_scalar_type(tree.entry.max())), kind="stable")
     offset = tree.entry[order] * (len(order) + 1)
     first = np.ones(len(order), np.bool_)

@@ -40,9 +40,10 @@ def read_trace(source: Input, warnings: list[str]) -> EventTable:
 
 
 def _take_slices(data: bytes, table: EventTable) -> bytes:
-    """Decodes most events of a trace in LLVM's own layout into `table`, in cache-sized slices.
+    """Decodes most of a trace's events into `table`, in chunks that fit the CPU's cache.
 
-    Returns the JSON that is left to decode.
+    This works only on JSON that is formatted exactly as LLVM writes it. Returns the JSON that is
+    left to decode.
     """
     if not data.startswith(_OPENING):
         return data
@@ -88,12 +89,15 @@ def _salvage(data: bytes, skipped: int, name: str, warnings: list[str]) -> tuple
             break
     if not events and not skipped:
         raise ParseError(name, f"the trace {cause}, before its first whole event")
-    warnings.append(f"the trace {cause}; times cover only the part before")
+    warnings.append(f"the trace {cause}; times cover only the part before that point")
     return Trace(events), True
 
 
 def _event_ends(data: bytes, end: int) -> Iterator[int]:
-    """Yields the offsets at which events may end, last first. Text in a name can match too."""
+    """Yields the byte offsets before `end` at which an event's JSON may end, last first.
+
+    Some may be false matches inside a string, so the caller must try to decode each.
+    """
     brace = end
     while (brace := data.rfind(b"}", 0, brace)) >= 0:
         if _NEXT_EVENT.match(data, brace, end):

@@ -1,13 +1,16 @@
-"""Repairs the spans of headers that Clang before 19 ends at the wrong time.
+"""Repairs the header times in traces of Clang before 19, which can end a header's span late.
 
-Clang keeps one stack of open spans, and always ends the top one. If a header's last declaration has
-a span, that is still open when the lexer looks ahead into the next header. So each span ends in
-place of another (LLVM issue 56554). Say that a.h ends so, b.h comes next, and b.h starts by
-including c.h. Then the span of a.h ends with b.h, that of b.h ends with c.h, and that of c.h ends
-at once, which is mostly too short to be written. If the `#include` of b.h follows a template in
-the same file, it is the template's span that ends with b.h.
+A span is a timed event in the trace. Clang keeps one stack of open spans, and always ends the top
+one. If a header's last declaration has a span, that span is still open when the lexer looks ahead
+into the next header. Each span then gets the end time of another (LLVM issue 56554).
 
-The starts stay right, and so do the ends as a set. The sources tell which end is whose.
+For example, a.h ends with such a declaration, b.h is included next, and b.h starts by including
+c.h. Then the span of a.h lasts until b.h ends, the span of b.h lasts until c.h ends, and the span
+of c.h ends at once, so it is usually too short to be written. If the `#include` of b.h follows a
+template in the same file, it is the template's span that lasts until b.h ends.
+
+All start times are right. The end times are right too, but attached to the wrong spans, and the
+source files show which span each belongs to.
 """
 
 from __future__ import annotations
@@ -35,7 +38,7 @@ _LEADING = 0.5  # of the compile, for a header that cannot be checked to be told
 _DECLARATION = "ParseDeclarationOrFunctionDefinition"  # Clang 18 has spans of plain declarations
 _DECLARED_NAME = re.compile(r"(?>\w++::)*+(\w++)")
 _PLACE = re.compile(r"([^<>]{1,4096}?):[0-9]++:[0-9]")
-_FAULT = "Clang before 19 can add a header's time to the header before it"
+_FAULT = "Clang before 19 can add a header's time to the header included before it"
 
 
 @dataclass(eq=False)
@@ -69,9 +72,9 @@ class _Inclusion:
 
 
 def repair_headers(spans: Spans, trace: str, folder: str | None) -> list[str]:
-    """Corrects the end times of header spans, using the sources.
+    """Corrects the end times that Clang before 19 gives to headers, by reading the sources.
 
-    Returns warnings for doubtful ones.
+    `spans` is changed in place. Returns warnings about headers whose times remain uncertain.
     """
     if not (written := _as_written(spans)):
         return []
@@ -93,15 +96,18 @@ def repair_headers(spans: Spans, trace: str, folder: str | None) -> list[str]:
         is_own = is_leading and not is_system_path(reading.path)
         if is_own and not (is_checked and sources.text(reading.path)):
             warnings.append(
-                f"{NOTE}{_FAULT}, and show it as included there. That cannot be checked, because "
-                "sources are absent or have changed"
+                f"{NOTE}{_FAULT}, and show the later header as included by the earlier one. This "
+                "trace cannot be checked for that, because its sources are absent or have changed"
             )
             break
     return warnings
 
 
 def _as_written(spans: Spans) -> _Inclusion | None:
-    """Returns the header spans as the trace has them, in a tree with one root, or None."""
+    """Returns the tree of header inclusions as the trace records it, before any repair.
+
+    Returns None if there are none, or they are nested too deeply or are not on the main thread.
+    """
     templates = spans.named("ParseTemplate")
     templates = templates[spans.end[templates] - spans.start[templates] >= _SHORTEST]
     chosen = np.sort(np.concatenate((spans.of(kinds.HEADER), templates)))[::-1]
@@ -139,10 +145,11 @@ class _Repair:
         self.warnings: list[str] = []
 
     def fill(self, span: _Inclusion, parent: _Inclusion | None, current: _Inclusion | None) -> None:
-        """Divides a span of the trace among the headers that `parent` included during that span.
+        """Adds the headers that `parent` included during `span` to the repaired tree.
 
-        `current` is the first of those headers. It is None if the span is named for `parent`, but
-        has the time of the first header that `parent` includes.
+        `span` is a node of the trace's unrepaired tree, whose time may cover several headers.
+        `current` is the first of them. It is None if `span` has the name of `parent`, but the time
+        of the first header that `parent` includes.
         """
         waiting = span.children[::-1]
         while waiting:
@@ -206,14 +213,17 @@ class _Repair:
     def _follows(
         self, header: str, current: _Inclusion | None, parent: _Inclusion, is_late: bool
     ) -> bool:
-        """Returns whether `parent` includes the header after `current`."""
+        """Returns whether `parent` includes `header` on a later line than the header `current`.
+
+        If the source of `parent` cannot be read, returns `is_late`.
+        """
         if not self._sources.text(parent.path):
             return is_late
         line = self._line_of(header, parent.path)
         return bool(line and line.line > self._last_line(current, parent))
 
     def _last_line(self, current: _Inclusion | None, parent: _Inclusion) -> int:
-        """Returns the line of `parent` that was last reached, or 0."""
+        """Returns the last line of `parent` that the compiler is known to have reached, or 0."""
         last = current or next(reversed(parent.children), None)
         line = self._line_of(last.path, parent.path) if last else None
         return max(line.line if line else 0, parent.line)
@@ -246,7 +256,10 @@ class _Repair:
         return False
 
     def _ends_open(self, reading: _Inclusion) -> bool:
-        """Returns whether the last token of a header belongs to a declaration that has a span."""
+        """Returns whether a header ends with a declaration that Clang times as a trace event.
+
+        Clang before 19 records the end of such a header too late.
+        """
         path = reading.path
         for _ in range(_DEEPEST):
             if not (text := self._sources.text(path)):
@@ -259,8 +272,9 @@ class _Repair:
         return False
 
     def _unseen(self, lines: Iterator[IncludeLine]) -> Iterator[IncludeLine]:
-        """Yields the `#include` lines of headers not read so far, up to the first that
-        has a span.
+        """Yields the `lines` that include a header for the first time, if the trace omits it.
+
+        Stops at the first new header that the trace does have.
         """
         while self._finished:
             self._reached.add(os.path.basename(path := self._finished.pop()))
@@ -275,8 +289,9 @@ class _Repair:
     def _includer_of(
         self, header: str, parent: _Inclusion, current: _Inclusion | None
     ) -> str | None:
-        """Returns the next header that `parent` includes which has no span and includes
-        `header`.
+        """Finds a header that is missing from the trace, through which `parent` includes `header`.
+
+        Only the `#include` lines of `parent` after `current` are searched. Returns a path, or None.
         """
         if not (text := self._sources.text(parent.path)):
             return None
@@ -289,9 +304,9 @@ class _Repair:
         return None
 
     def _place_below(self, span: _Inclusion, host: _Inclusion) -> bool:
-        """Attaches a span to its true includer below `host`, and returns whether one was found.
+        """Attaches the header `span` to the file that really included it: `host` or one below it.
 
-        That includer's own span ended too early, or is missing from the trace.
+        That file's own trace event ended too early, or is missing. Returns whether it was found.
         """
         last_read = [host]
         while last_read[-1].children:
@@ -313,8 +328,9 @@ class _Repair:
     def _read_unseen(
         self, current: _Inclusion | None, parent: _Inclusion, until: int
     ) -> str | None:
-        """Returns the header that `parent` included next, if that header has no span in
-        the trace.
+        """Returns the path of the header that `parent` included next, if the trace omits it.
+
+        Otherwise returns None.
         """
         left = until - (current or parent).busy_until
         if left < _SHORTEST or (current and not self._may_include(parent, current.path)):
@@ -348,9 +364,10 @@ class _Repair:
         span: _Inclusion,
         child: _Inclusion | None,
     ) -> _Inclusion:
-        """Ends the `current` header, and adds the header `hidden`, which has no span, after it.
+        """Ends the header `current`, and starts the header `hidden`, which the trace omits.
 
-        The boundary lies before the first `child` of the new header, or before the end of `span`.
+        The switch is estimated to lie before `child`, the first file that `hidden` includes, or
+        else before the end of `span`. Returns the new inclusion of `hidden`.
         """
         moment = max(parent.busy_until, span.start)
         if current:
@@ -362,7 +379,11 @@ class _Repair:
     def _boundary(
         self, first: _Inclusion, second: str, child: _Inclusion | None, latest: int
     ) -> int:
-        """Estimates when one header ended and the next began, from the work in between."""
+        """Estimates when the header `first` ended and `second` began, in microseconds.
+
+        It goes by which header the trace events in between refer to, and then by the amount of
+        code.
+        """
         spans, earliest = self._spans, first.busy_until
         before, after = self._sources.text(first.path), self._sources.text(second)
         if not (before and after):
@@ -397,7 +418,7 @@ class _Repair:
         return moment
 
     def _doubt(self, cause: str) -> None:
-        self.warnings.append(f"{_FAULT}, and that could not be undone: {cause}")
+        self.warnings.append(f"{_FAULT}, and ctview could not correct that here: {cause}")
 
 
 def _name(reading: _Inclusion) -> str:

@@ -1,4 +1,7 @@
-"""Makes row names from the details of events. An empty name means that there is no row."""
+"""Makes table row names from the `detail` text of trace events.
+
+An empty name means that the event gets no row.
+"""
 
 import posixpath
 import re
@@ -28,7 +31,10 @@ def normal_path(raw: str) -> str:
 
 
 def function_of(detail: str) -> str:
-    """Returns the function that a pass ran on, or "" for a module, a loop or a cycle."""
+    """Returns the demangled name of the function that an LLVM pass ran on, from its `detail`.
+
+    Returns "" if the pass ran on a module, a loop or a cycle of the call graph.
+    """
     is_cpp = detail[:2] == "_Z" and "17h" not in detail  # 17h starts the hash of a Rust symbol
     if is_cpp and ", " not in detail and len(detail) <= MAX_SYMBOL_LENGTH:
         try:  # nearly all are such, and `demangle` would double their cost
@@ -47,7 +53,11 @@ def pass_of(detail: str) -> str:
 
 
 def constant_of(detail: str) -> tuple[str, str | None, int]:
-    """Returns the name, file and line of what was evaluated. An expression has no name."""
+    """Returns the row name, file and line for an event of compile-time constant evaluation.
+
+    If `detail` is a name, the file is None and the line 0. If it is the position of an expression,
+    the row is named `file:line`.
+    """
     if not detail.startswith("<"):
         return detail, None, 0
     if not (position := _POSITION.match(detail)):
@@ -57,7 +67,10 @@ def constant_of(detail: str) -> tuple[str, str | None, int]:
 
 
 def source_of(trace: str, module: str) -> tuple[str, str | None]:
-    """Returns the name of a unit, and its source if that is known."""
+    """Returns a name for the traced compile, and the path of its source file or None.
+
+    `module` is the source file if the trace names it. Otherwise both come from the path `trace`.
+    """
     if module:
         return normal_path(module), normal_path(module)
     stem = _TRACE_ENDING.sub("", trace, count=1) or trace

@@ -17,9 +17,9 @@ class Tree(NamedTuple):
 
 
 def outermost(start: Nodes, end: Nodes) -> Nodes:
-    """Returns the indexes of the spans that lie in no other, sorted by start time.
+    """Returns the indexes of the time intervals that lie inside no other, sorted by start.
 
-    Of two equal spans, the later one is the outer.
+    Of two identical intervals, the one with the higher index counts as the outer.
     """
     if (end[1:] >= end[:-1]).all():  # in order of ending, as they are written: no need to sort
         is_outer = np.ones(len(start), np.bool_)
@@ -33,9 +33,9 @@ def outermost(start: Nodes, end: Nodes) -> Nodes:
 
 
 def nest(start: Nodes, end: Nodes) -> Tree:
-    """Arranges spans in a tree by their times. A child that outlasts its parent is shortened.
+    """Arranges time intervals in a tree. A child that outlasts its parent is shortened.
 
-    Of two equal spans, the earlier one is the parent.
+    Of two identical intervals, the one with the lower index is the parent.
     """
     order = np.lexsort((-end, start))
     start, end = start[order], end[order]

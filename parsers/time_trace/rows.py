@@ -17,7 +17,7 @@ Place = tuple[str, str | None, int]  # name, file, line
 
 
 class Rows(NamedTuple):
-    """The rows of one view, and the spans that are charged to them."""
+    """The rows of one table, and the trace events (`spans`) whose time is charged to them."""
 
     names: list[str]
     spans: Nodes
@@ -27,7 +27,10 @@ class Rows(NamedTuple):
 
 
 def _named(spans: Nodes, labels: list[str], label: Nodes) -> Rows:
-    """Makes one row of the spans that share a label, and leaves out those with none."""
+    """Groups trace events into table rows by name, and leaves out those with an empty name.
+
+    The name of the event `spans[i]` is `labels[label[i]]`.
+    """
     distinct, codes = labelled(labels)
     row = codes[label]
     return Rows(distinct, spans[row >= 0], row[row >= 0])
@@ -90,7 +93,10 @@ def constants(spans: Spans) -> Rows:
 
 
 def new_passes(spans: Spans) -> Nodes:
-    """Returns the spans of the new pass manager, which have the pass as their name."""
+    """Returns the indexes of the events for passes that LLVM's new pass manager ran.
+
+    Unlike those of the legacy pass manager, each such event is named after its pass.
+    """
     unknown = spans.of(kinds.UNKNOWN)
     hosts = np.concatenate((spans.of(kinds.BACK_END), spans.named("LTO")))
     if spans.is_cut and not len(hosts) and len(front := spans.of(kinds.FRONT_END)) > 1:
@@ -109,9 +115,9 @@ def passes(spans: Spans, new: Nodes) -> Rows:
 
 
 def functions(spans: Spans, new: Nodes, modules: set[str]) -> Rows:
-    """Returns a row for each optimized function.
+    """Returns a table row for each function that LLVM optimized.
 
-    Spans of pass managers are used too, because most passes are too short to have a span.
+    The events of pass managers count too, because most single passes are too short to be traced.
     """
     is_chosen = spans.kind == kinds.CONTAINER
     is_chosen[new] = True
@@ -159,9 +165,9 @@ def _within(spans: Spans, chosen: Nodes, tops: Nodes) -> Nodes:
 
 
 def by_thread(thread: Nodes) -> list[Nodes]:
-    """Returns the indexes of each thread's spans.
+    """Groups trace events by thread, and returns an array of event indexes for each thread.
 
-    The main thread comes first, even with no spans.
+    The main thread comes first, even if it has no events.
     """
     if not thread.any():
         return [np.arange(len(thread))]

@@ -10,7 +10,10 @@ class Arguments(msgspec.Struct, gc=False, frozen=True):
 
 
 class Event(msgspec.Struct, gc=False):
-    """One trace event. Decoding is quickest with all the fields, in the order of the file."""
+    """One event of a time trace.
+
+    msgspec decodes it fastest if all the JSON's fields are declared, in the order of the file.
+    """
 
     pid: int = 0
     tid: float = 0.0

@@ -30,7 +30,7 @@ class Spans:
         sound = timed & (start >= 0) & (start < _LATEST) & (duration < _LATEST)
         broken += int(timed.sum() - sound.sum())
         if broken and not self.is_cut:
-            warnings.append(f"skipped spans with no start or no end: {broken}")
+            warnings.append(f"skipped trace events with no start or no end: {broken}")
         self.kind[~sound] = kinds.OTHER
         self.start = np.where(sound, start, 0).astype(np.int64)
         self.end = self.start + np.where(sound, duration, 0).astype(np.int64)
@@ -51,9 +51,9 @@ class Spans:
             self.thread[others] = np.unique(thread[others], return_inverse=True)[1] + 1
 
     def _pair(self, marks: list[str], start: Nodes, duration: Nodes, thread: Nodes) -> int:
-        """Sets the duration of each begin event from its end event.
+        """Pairs the trace's begin and end events, and fills in `duration` for each begin event.
 
-        Returns how many are unmatched.
+        Returns the number of events that should have a duration but still lack one.
         """
         untimed, pairs = np.flatnonzero(duration < 0), marks.count("b")
         if marks[: 2 * pairs] == ["b", "e"] * pairs:  # as Clang writes them

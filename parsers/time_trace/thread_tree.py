@@ -1,4 +1,4 @@
-"""Nests the chosen spans of all threads under one root."""
+"""Arranges the timed events of all threads of a trace in one tree, under a single root."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,8 @@ class Nested(NamedTuple):
 def extent(spans: Spans) -> tuple[int, int] | None:
     """Returns the start and end of the compile or link, or None if the trace does not show them.
 
-    Without a root span, they come from the other spans and the totals.
+    If no event covers the whole run, they are inferred from the other events and from the trace's
+    `Total ...` summaries.
     """
     if len(roots := spans.of(kinds.ROOT)):
         root = roots[np.argmax(spans.end[roots] - spans.start[roots])]
@@ -40,9 +41,10 @@ def extent(spans: Spans) -> tuple[int, int] | None:
 def nested(
     spans: Spans, chosen: Nodes, entry: Nodes, phases: int, run: tuple[int, int], notes: list[str]
 ) -> Nested:
-    """Builds one tree of the `chosen` spans of all threads.
+    """Builds one tree from the trace events with the indexes `chosen`, across all threads.
 
-    The first `phases` of them are the phases. Of two equal spans, the earlier one is the parent.
+    `entry` has each one's row id. The first `phases` of them must be phases, such as the front end.
+    Of two events with the same start and end, the one earlier in `chosen` is the parent.
     """
     start, end = np.clip(spans.start[chosen], *run), np.clip(spans.end[chosen], *run)
     edges = np.sort(np.concatenate((start[:phases], end[:phases], [run[1], run[1] + 1])))
@@ -55,7 +57,7 @@ def nested(
         for group, tree in zip(groups, trees, strict=True)
     )
     if lost:
-        notes.append(f"shortened spans that outlast the span they begin in: {lost}")
+        notes.append(f"shortened trace events that outlast the event they begin in: {lost}")
     order = main[trees[0].span]
     whole = Nested(
         np.concatenate(([0], entry[order])),
@@ -84,9 +86,10 @@ def _joined(groups: list[Nodes], trees: list[Tree]) -> Tree:
 
 
 def _adopted(whole: Nested, workers: Nested, host: Nodes, notes: list[str]) -> Nested:
-    """Puts the spans of worker threads under the main thread's spans `host`.
+    """Inserts the trace events of worker threads into the main thread's tree, `whole`.
 
-    Their times are scaled down if they exceed the time of the host span.
+    `host` has, for each of them, the node of `whole` to go under. Their times are scaled down if
+    together they exceed that node's self time.
     """
     length = len(whole.entry)
     is_top = parents(workers.stop) < 0
@@ -96,8 +99,8 @@ def _adopted(whole: Nested, workers: Nested, host: Nodes, notes: list[str]) -> N
     scale = np.minimum(1, room / np.maximum(need, 1))
     if (need > room).any():
         notes.append(
-            f"threads ran side by side; their {need.sum() / 1e6:.3f} s are scaled down to "
-            f"the {np.minimum(need, room).sum() / 1e6:.3f} s that passed"
+            f"threads ran side by side; their combined {need.sum() / 1e6:.3f} s are scaled down to "
+            f"the {np.minimum(need, room).sum() / 1e6:.3f} s of wall time that passed"
         )
     before = np.concatenate(([0], np.cumsum(np.bincount(host, minlength=length))))
     order = np.argsort(np.concatenate((np.arange(length), host)), kind="stable")
@@ -125,7 +128,10 @@ def with_leaf(tree: Nested, entry: int, duration: float) -> Nested:
 
 
 def wrapped(tree: Nested, wrapper: Nodes) -> Nested:
-    """Inserts a parent of equal duration above each node whose `wrapper` entry is not -1."""
+    """Gives each node `n` a new parent of the same duration, for the table row `wrapper[n]`.
+
+    Nodes with -1 get none. This puts each instantiation under its template.
+    """
     is_wrapped = wrapper >= 0
     copies = is_wrapped + 1
     place = np.concatenate(([0], np.cumsum(copies)))

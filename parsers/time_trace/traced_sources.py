@@ -35,7 +35,10 @@ _PLAIN_DECLARATION = re.compile(
 
 
 class SourceText:
-    """The `#include` lines and the outline of one source file. Every `#if` counts as true."""
+    """One source file's `#include` lines, its amount of code, and how it ends.
+
+    Every `#if` is treated as true.
+    """
 
     def __init__(self, path: str, text: str) -> None:
         self._path = path
@@ -73,8 +76,9 @@ class SourceText:
 
     @cached_property
     def templates_before_includes(self) -> dict[int, str]:
-        """Maps each `#include` line that directly follows a function or variable template to its
-        text.
+        """Finds the `#include` lines that directly follow a function or variable template.
+
+        Maps the number of each such line to the text of the template's declaration.
         """
         found, lines, start = {}, self._code().split("\n") if self.includes else [], 0
         for include in self.includes:
@@ -95,7 +99,10 @@ class SourceText:
 
     @cached_property
     def _outline(self) -> tuple[list[int], str]:
-        """The size of the code up to each line, and the last declaration without its bodies."""
+        """The cumulative characters of code by line, and the text of the file's last declaration.
+
+        In that text, everything in braces is replaced by a placeholder.
+        """
         code = self._code()
         sizes = list(accumulate(map(len, map(str.strip, code.split("\n"))), initial=0))
         return sizes, _last_declaration(code)
@@ -144,7 +151,11 @@ class TracedSources:
     def __init__(
         self, trace: str, folder: str | None, module: str, headers: Sequence[str], began: float
     ) -> None:
-        """`module` is the source, if the trace names it, and `began` the compile's epoch time."""
+        """`trace` is the trace's path, and `folder` the compiler's working directory if known.
+
+        `module` is the source file, or "" if the trace does not name it. `began` is the start of
+        the compile, in seconds since the epoch.
+        """
         self._headers, self._compiled = headers, began
         with suppress(OSError, ValueError):
             self._compiled = max(began, os.path.getmtime(trace))
@@ -204,7 +215,7 @@ def _dependencies(trace: str) -> list[str]:
 
 
 def _likely_sources(trace: str) -> list[str]:
-    """Returns where the source of a trace that does not name it may be, going by its path."""
+    """Guesses the paths of a trace's source file from the path of the trace itself."""
     stem = os.path.abspath(trace.removesuffix(".gz").removesuffix(".json"))
     if parts := split_at_target(stem):
         target_folder, source = parts

@@ -26,8 +26,9 @@ class Archive:
         return os.fstat(self._descriptor).st_size
 
     def add(self, write: Callable[[IO[bytes]], object]) -> Extent | None:
-        """Calls `write` to append data, and returns its offset and size, or None if
-        writing failed.
+        """Appends what `write` writes to the file object that it is given.
+
+        Returns the offset and size of the new data, or None if writing failed.
         """
         with suppress(OSError), self._locked():
             start = self.size

@@ -57,8 +57,10 @@ class Cache:
         return _key(sources) in self._old_index
 
     def get(self, sources: Sequence[InputFile]) -> Record | None:
-        """Returns the cached result for these files, or None if they or their
-        dependencies changed.
+        """Returns the cached parse result for these files, or None if there is no valid one.
+
+        A result is invalid once an input file, or another file that was consulted for it, has
+        changed.
         """
         if not self._old or not (place := self._old_index.get(key := _key(sources))):
             return None
@@ -76,8 +78,10 @@ class Cache:
         return None
 
     def keep(self, sources: Sequence[InputFile], record: Record) -> None:
-        """Stores a parse result and its packed traces, unless the cache would exceed its size
-        limit.
+        """Stores the result of parsing `sources` in the cache, together with its trace data.
+
+        Nothing is stored if parsing again might give another result, or if the cache would exceed
+        its size limit.
         """
         if not (record.reading.lasting and all(source.settled for source in sources)):
             return
@@ -93,15 +97,18 @@ class Cache:
             self._is_changed = True
 
     def begin_update(self) -> None:
-        """Prepares to store records.
+        """Prepares to store parse results.
 
-        If over half of the archive is outdated, a new one is started.
+        If over half of the cache file is outdated, a new file is started.
         """
         if self._old and self._old.size > 2 * sum(place.size for place in self._old_index.values()):
             self._archive = None
 
     def close(self, sources: Sequence[InputFile]) -> None:
-        """Writes the index of the new records, and deletes the least recently used archives."""
+        """Writes the cache file's new index, if any results were stored.
+
+        Then deletes the least recently used cache files until the rest fit the size limit.
+        """
         if not (self._archive and self._is_changed):
             return
         if self._archive is self._old:  # a cancelled load has not looked up every file
@@ -159,8 +166,9 @@ def _key(sources: Sequence[InputFile]) -> bytes:
 
 
 def _location_of(names: Sequence[str]) -> object:
-    """Returns the inputs' common folder and the way it was typed, which together name
-    the archive.
+    """Returns the inputs' common absolute path, and the first input's folder as it was typed.
+
+    The name of the cache file is derived from these.
     """
     try:
         return os.path.commonpath(list(map(os.path.abspath, names))), os.path.dirname(names[0])

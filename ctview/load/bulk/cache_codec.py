@@ -1,7 +1,7 @@
-"""Writes a `Record` to a file and reads it back, for the cache and for workers' results.
+"""Serializes a parse result (`Record`), for the cache and for return from a worker process.
 
-Unlike in the saved file, the columns follow the MessagePack text as raw bytes. They go straight
-between the file and their arrays, so a profile of 400 MB is never in memory twice.
+Unlike in a `.ctv` file, the numeric columns follow the MessagePack data as raw bytes. They go
+straight between the file and their arrays, so a profile of 400 MB is never in memory twice.
 """
 
 from __future__ import annotations
@@ -30,7 +30,8 @@ _CHUNK = 1 << 18  # checked while it is still in the processor's cache
 class Record:
     """The result of parsing some files, as the cache stores it and as a worker returns it.
 
-    If `traces` is not empty, the profile lacks the long tables and stacks, which are in `traces`.
+    If `traces` is not empty, it holds the full stacks and the template, instantiation and function
+    tables of each Clang trace, and the profile in `reading` lacks them.
     """
 
     reading: Reading

@@ -1,12 +1,13 @@
-"""Defines how the long tables and the stacks of one trace are kept, as one run of bytes.
+"""Defines the byte layout in which one Clang trace's largest tables and its stacks are kept.
 
-In order, it holds:
+Those tables are `LONG_VIEWS`: templates, instantiations and functions. The bytes hold, in order:
 
-- for each of `LONG_VIEWS`, four columns of eight bytes a row: key, self cost, total cost and count;
+- for each table, four columns of eight bytes a row: name hash, self cost, total cost and count;
 - the stacks, compressed;
 - the rows' names, compressed in blocks.
 
-The stacks number the entries of the trace's outline first, and then the rows of the long views.
+In the stacks, row ids count the trace's other rows (such as headers) first, and then the rows of
+these three tables.
 """
 
 from __future__ import annotations
@@ -31,9 +32,9 @@ BLOCK = 128  # names
 
 @dataclass
 class PackedTrace:
-    """One Clang trace's long tables and stacks as packed bytes, in memory or in an archive.
+    """One Clang trace's stacks and its template, instantiation and function tables, as bytes.
 
-    It implements `StoredTrace`.
+    The bytes are in memory or in an archive file. The class implements `StoredTrace`.
     """
 
     rows: list[int]  # of each long view
@@ -45,8 +46,9 @@ class PackedTrace:
 
     @cached_property
     def archive(self) -> Archive | None:
-        """The archive that holds the bytes at the offset `start`, or None while they
-        are in `data`.
+        """The file that holds this trace's bytes, at the offset `self.start`.
+
+        It is None while the bytes are in memory, in `self.data`.
         """
         return None
 
@@ -104,4 +106,6 @@ class PackedTrace:
             return data
         if twin := self.parse_again().get(self.checksum):
             return twin._read(start, size)
-        raise CtviewError("the cache was emptied and the traces have changed; open them again")
+        raise CtviewError(
+            "ctview's cache was emptied and the trace files have changed; open them again"
+        )

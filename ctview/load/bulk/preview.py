@@ -13,8 +13,9 @@ _PERIOD = 0.25  # seconds
 
 
 class Preview:
-    """Adds up files and headers as they are loaded, and puts the largest in
-    `progress.first_rows`.
+    """Sums the compile time of each source file and header while a build's reports are loading.
+
+    The costliest so far go into `progress.first_rows`, to be shown until the load ends.
     """
 
     def __init__(self, progress: Progress) -> None:

@@ -101,9 +101,10 @@ def _records(
 def _merged(
     records: Generator[Record], sources: Sequence[InputFile], progress: Progress, scans: Scans
 ) -> Record:
-    """Merges all parse results into one, and leaves the traces' long tables packed.
+    """Merges all parse results into one, without unpacking the Clang traces' data.
 
-    If another kind of input also has stacks or long tables, everything is unpacked and merged.
+    That data is their stacks and their template, instantiation and function tables. If an input of
+    another kind also has stacks or such tables, everything is unpacked and then merged.
     """
     traces: list[PackedTrace] = []
     misfits: list[Record] = []

@@ -1,6 +1,7 @@
-"""Splits a Clang trace's profile into a small outline and the packed long tables and stacks.
+"""Splits a Clang trace's profile into a small part that stays in memory, and packed bytes.
 
-`ctview.model.long_tables` explains the two parts.
+The bytes hold the full stacks and the template, instantiation and function tables. The small part
+is called the outline. See `ctview.model.long_tables`.
 """
 
 from __future__ import annotations
@@ -24,7 +25,11 @@ from ctview.model.profile import Entries, Profile
 
 
 def split(profile: Profile) -> tuple[Profile, PackedTrace] | None:
-    """Returns the outline and the packed tables of a Clang trace, or None for any other profile."""
+    """Moves a Clang trace's stacks and largest tables out of its profile, into packed bytes.
+
+    Those tables are templates, instantiations and functions. Returns the reduced profile and the
+    packed data, or None for a profile of another kind or one made with -ftime-trace-verbose.
+    """
     entries = profile.entries
     if profile.formats != ["clang-time-trace"] or profile.shares.costs is not entries.costs:
         return None

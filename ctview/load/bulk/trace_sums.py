@@ -20,9 +20,10 @@ from ctview.model.stored_names import NameSource
 
 
 def with_long_tables(outline: Profile, traces: Sequence[PackedTrace]) -> Profile:
-    """Returns the outline profile with the summed long tables of the traces added to it.
+    """Sums the template, instantiation and function tables of all `traces` into one profile.
 
-    `traces` must be in the order of the outline's units.
+    `outline` is the build's profile without those tables, and the result is a copy that has them.
+    `traces` must be in the order of `outline.units`.
     """
     first_blocks = list(accumulate((len(trace.edges) - 2 for trace in traces), initial=0))
     first_places = BLOCK * np.array(first_blocks[:-1])  # of each trace's names in the next view

@@ -1,4 +1,7 @@
-"""Reads which files each object of a built folder depends on, with no recording and no traces."""
+"""Finds the files that each object file in a build folder depends on.
+
+It uses the build's `.d` files or `.ninja_deps`, and needs no ctview recording or Clang traces.
+"""
 
 from __future__ import annotations
 
@@ -27,13 +30,17 @@ _DEPFILES = (".d", ".Po", ".Plo")
 _PRECOMPILED = (".gch", ".pch")
 _DEPFILE_FOLDERS = (".deps", ".dep", ".depend", ".d")
 _ABOUT_LINES = (
-    f"{NOTE}Dependency files list each object's headers, but not its #include lines. Only lines "
-    "outside any #if are listed; `ctview record` gets them all"
+    f"{NOTE}Dependency files list each object file's headers, but not its #include lines. ctview "
+    "scanned the sources, and lists only the lines outside any #if; `ctview record` gets them all"
 )
 
 
 def read_built_folders(folders: Sequence[str], progress: Progress) -> Profile | None:
-    """Returns a profile with a unit for each object file that has a dependency list, or None."""
+    """Returns a profile of the object files in build folders, with their `#include` graph.
+
+    Each object file with a dependency list (a `.d` file, or an entry in `.ninja_deps`) becomes one
+    translation unit. Returns None if there is no such object file.
+    """
     found = _BuiltObjects()
     for folder in folders:
         found.search(os.path.abspath(folder), progress)
@@ -53,13 +60,19 @@ def read_built_folders(folders: Sequence[str], progress: Progress) -> Profile | 
     builder.warn(_ABOUT_LINES)
     if unlisted:
         builder.warn(
-            f"The list of units is partial: {counted(len(unlisted), 'object')} without a "
-            f"dependency file ({some_names(unlisted)}); compile with -MD"
+            "The list of translation units is partial: it lacks "
+            f"{counted(len(unlisted), 'object file')} without a dependency file "
+            f"({some_names(unlisted)}); compile with -MD"
         )
     if unused:
-        builder.warn(f"The list of units is partial: cannot tell which use {some_names(unused)}")
+        builder.warn(
+            "The list of translation units is partial: ctview cannot tell which use these "
+            f"precompiled headers: {some_names(unused)}"
+        )
     if found.times and (untimed := len(found.lists.keys() - found.times.keys())):
-        builder.warn(f"Times leave out {counted(untimed, 'object')} that no ninja log has")
+        builder.warn(
+            f"Compile times leave out {counted(untimed, 'object file')} that no ninja log lists"
+        )
     for warning in includes.warnings_about_files(graph):
         builder.warn(warning)
     return with_includes(builder.build(), graph)
@@ -76,7 +89,10 @@ class _BuiltObjects:
         self._tops: list[str] = []  # the folders whose rules were read
 
     def search(self, top: str, progress: Progress) -> None:
-        """Reads the dependency lists below a folder, which may be a part of a larger build."""
+        """Collects the object files below the folder `top`, and the files that each depends on.
+
+        `top` may be a subfolder of a larger build.
+        """
         for parent in map(str, PurePath(top).parents):
             if not has_rules(top) and has_rules(parent):
                 self._read_build(parent, top)
@@ -99,9 +115,9 @@ class _BuiltObjects:
                     self._objects.add(path)
 
     def add_precompiled_headers(self) -> list[str]:
-        """Adds each precompiled header's dependencies to the objects that use that header.
+        """Adds each precompiled header's dependencies to the object files that use that header.
 
-        Returns the names of the precompiled headers that no known object uses.
+        Returns the names of the precompiled headers that no known object file uses.
         """
         precompiled = {
             path: read for path, read in self.lists.items() if path.endswith(_PRECOMPILED)

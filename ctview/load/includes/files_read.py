@@ -27,9 +27,10 @@ class FilesRead(NamedTuple):
 
 
 class DependencyLists:
-    """Finds the dependency list of each traced compile.
+    """Finds the files that each compile with a Clang trace read, in `.d` files or `.ninja_deps`.
 
-    `changed_at` returns a regular file's modification time, and None for any other path.
+    The constructor's `changed_at` must return a regular file's modification time, and None for any
+    other path.
     """
 
     def __init__(self, changed_at: Callable[[str], float | None]) -> None:

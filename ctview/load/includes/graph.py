@@ -1,4 +1,7 @@
-"""Builds the include graph of traced compiles from their sources, and warns of what it lacks."""
+"""Builds the `#include` graph of a build that has Clang time traces, by scanning its sources.
+
+Also warns of what the graph lacks.
+"""
 
 from __future__ import annotations
 
@@ -28,9 +31,10 @@ _NAMED_IN_WARNING = 3
 
 
 class TracedIncludes:
-    """Builds a build's include graph by scanning the sources that its dependency lists name.
+    """Builds an `#include` graph by scanning the sources listed in `.d` files or `.ninja_deps`.
 
-    `stamps` records every file that was consulted, so that the cache can notice changes.
+    `stamps` records the size and times of every file that was consulted, so that the cache can
+    notice changes.
     """
 
     def __init__(self, progress: Progress, scans: Scans, *, only_certain: bool = False) -> None:
@@ -50,9 +54,10 @@ class TracedIncludes:
         return not self._unsettled
 
     def added_to(self, profile: Profile, traced: Sequence[int]) -> Profile:
-        """Returns the profile with the include graph of the `traced` units.
+        """Returns the profile with the `#include` graph of its translation units added.
 
-        The profile is unchanged if none of them has a dependency list.
+        `traced` has the ids of the units that have a Clang trace. The profile is unchanged if none
+        of them has a `.d` file or an entry in `.ninja_deps`.
         """
         lists, units = DependencyLists(self._changed_at), profile.units
         self._progress.update("Reading the build's dependencies", None)
@@ -73,7 +78,7 @@ class TracedIncludes:
         return profile
 
     def graph(self, read: dict[int, FilesRead]) -> IncludeGraph:
-        """Returns the include graph, given the files that each unit read."""
+        """Returns the include graph, given the files that each translation unit read, by its id."""
         paths = dict.fromkeys(path for files in read.values() for path in files.paths)
         lines = {path: self._scan(path) for path in paths}
         for name in self._scans.keys() - self.stamps.keys():
@@ -137,25 +142,26 @@ class TracedIncludes:
         scanned.
         """
         if graph.lacks_system_headers:
-            effect = "" if self._only_certain else ", so savings are partial"
+            effect = "" if self._only_certain else ", so the estimated savings are partial"
             yield (
                 f"The include graph lacks the system's headers, which -MMD leaves out{effect}; "
                 "build with -MD, or use `ctview record`"
             )
         if self._unknown:
-            units = counted(sum(not unit.has_all_lines for unit in graph.units), "unit")
+            units = counted(sum(not unit.has_all_lines for unit in graph.units), "translation unit")
             names = some_names([os.path.basename(path) for path in self._unknown])
-            effect = "" if self._only_certain else f", and savings leave out {units}"
+            effect = "" if self._only_certain else f", and the estimated savings leave out {units}"
             yield (
-                f"Gone or changed since the build: {names}. The #include lines there are "
+                f"Gone or changed since the build: {names}. The #include lines in those files are "
                 f"unknown{effect}; build again"
             )
 
 
 def _add_aliases(graph: IncludeGraph, paths: list[str], folders: set[str]) -> list[str]:
-    """Maps the header paths in the traces to the graph's files, and returns the unmatched paths.
+    """Matches header paths from Clang traces to the graph's files, and fills `graph.aliases`.
 
-    A path may lead through a symbolic link, or be relative to any compiler's working directory.
+    A path may lead through a symbolic link, or be relative to one of `folders`, the compilers'
+    working directories. Returns the paths that match no file.
     """
     ids, unlisted = dict(graph.ids), []
     del graph.ids  # to be worked out again

@@ -1,7 +1,7 @@
-"""Estimates which `#include` lines a compile reached, from the sources and the files that it read.
+"""Estimates which `#include` lines a compile reached, from its list of dependencies.
 
-No `#if` is evaluated. A line counts if its header was read before the line's own file ended,
-which the order of the files tells.
+No `#if` is evaluated. The list has the files in the order in which the compiler read them. An
+`#include` line counts as reached if its header was read before the including file ended.
 """
 
 from __future__ import annotations
@@ -21,7 +21,10 @@ class ScannedLines:
     """The `#include` lines of a build's files, each with the headers that it may refer to."""
 
     def __init__(self, lines: Mapping[str, Sequence[IncludeLine]]) -> None:
-        """`lines` has an item for every file of the build, even if it could not be scanned."""
+        """`lines` maps the path of every file of the build to its `#include` lines.
+
+        A file that could not be scanned must be present too, with no lines.
+        """
         self._scanned = lines
         self._by_name: defaultdict[str, list[str]] = defaultdict(list)
         for path in lines:
@@ -40,8 +43,9 @@ class ScannedLines:
     def reached(self, files: Sequence[str], unknown: Collection[str]) -> list[Directive]:
         """Returns the `#include` directives that a compile reached, given the files that it read.
 
-        `files` is in reading order, with the source first. The lines of `unknown` files are not
-        used. A header that no line names gets a directive on line 0.
+        `files` is in reading order, with the source first. `unknown` has the files that are gone or
+        have changed, whose lines are ignored. A header that no `#include` line names is treated as
+        included at line 0 of the source.
         """
         parents, ends = self._nesting(files, unknown)
         place = {path: n for n, path in enumerate(files)}
@@ -60,14 +64,16 @@ class ScannedLines:
         return found
 
     def names_no_file(self, path: str) -> bool:
-        """Returns whether one of the file's lines names a header that is not among the files."""
+        """Returns whether an `#include` line in this file matches none of the build's files."""
         return not all(self._lines[path])
 
     def _nesting(
         self, files: Sequence[str], unknown: Collection[str]
     ) -> tuple[dict[str, str], dict[str, int]]:
-        """Returns each header's first includer, and for each file the number read
-        before it ended.
+        """Works out how a compile's files were nested, from the order in which it read them.
+
+        Returns two dicts. The first maps each header to the file that first included it. The second
+        maps a file to the number of `files` that had been opened when the compiler reached its end.
         """
         named, stack = self._named, [files[0]]
         parents: dict[str, str] = {}
@@ -104,16 +110,19 @@ class ScannedLines:
         return [p for p in self._by_name.get(os.path.basename(name), ()) if self._real(p) == wanted]
 
     def _find_ending_in(self, spelling: str) -> dict[str, str]:
-        """Returns the files whose paths end with an `#include`'s name, each with its
-        search folder.
+        """Finds the files whose paths end with the name in an `#include`, such as `<sys/a.h>`.
+
+        Maps each such path to its leading part, the folder that would have to be on the include
+        path.
         """
         ending = os.path.normpath("/" + spelling[1:-1].lstrip("/"))
         namesakes = self._by_name.get(os.path.basename(ending), ())
         return {path: path.removesuffix(ending) for path in namesakes if path.endswith(ending)}
 
     def _searched_folders(self) -> set[str]:
-        """Returns the folders that must be on the include path, as only they explain
-        some header.
+        """Infers folders that must have been on the compiler's include path.
+
+        A folder counts if some header that was read could have been found through no other folder.
         """
         ways = defaultdict[str, set[str]](set)
         for includer, lines in self._scanned.items():
