@@ -18,9 +18,11 @@ def attach(
     sample_lines: bool = True,
     pause: bool = False,
 ) -> Feed:
-    """Starts watching a process, until `duration` has passed or its last descendant has exited.
+    """Starts profiling a running process, and returns the source of its profile snapshots.
 
-    `pause` allows sampling by briefly stopping the process where perf events are not enough.
+    Profiling ends after `duration` seconds, or when the process and all its descendants have
+    exited. `pause` allows sampling by briefly stopping the process where perf events are not
+    enough.
     """
     return _Attachment(find_process(str(pid)), interval, duration, sample_lines, pause)
 
@@ -31,7 +33,7 @@ class _Attachment(Watch):
     ) -> None:
         super().__init__(pid, interval, duration, lines, pause)
         if self._is_build():  # so that even the first snapshot is a build's
-            with self._surviving("the count of jobs"):
+            with self._surviving("tracking of the build's jobs"):
                 self._become_build()
         self._thread.start()
 

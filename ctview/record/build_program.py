@@ -21,8 +21,14 @@ if TYPE_CHECKING:
     from ctview.live.build.build import Build
 
 EARLIER = "(before sampling began)"
-_EARLIER_NOTE = "What ran until it was clear that the command runs a program, and no compiler."
-_AS_PROGRAM = f"{NOTE}No compiler was seen, so this is the profile of what the command ran"
+_EARLIER_NOTE = (
+    "The cost before stack sampling began. ctview starts sampling only once it sees that the "
+    "build tool is running a program rather than a compiler."
+)
+_AS_PROGRAM = (
+    f"{NOTE}No compiler was seen, so this is a run-time profile of the programs that the command "
+    "ran"
+)
 _BUSY, _WORTH_SHOWING = 0.03, 0.1  # CPU seconds of one process
 _MOST_PROGRAMS = 4
 
@@ -42,7 +48,10 @@ class BuildProgram:
         self._of_build, self._of_program = Entries(), Entries()  # those last shown
 
     def step(self) -> None:
-        """Starts or ends the sampling. Call it on the thread that follows the build."""
+        """Starts sampling stacks once a program gets busy, and stops if the run is a real build.
+
+        Call it repeatedly, on the thread that tracks the build's jobs.
+        """
         if self._is_build:
             return
         if self._has_proved_a_build():
@@ -58,7 +67,7 @@ class BuildProgram:
             self._starter.start()
 
     def stop(self) -> None:
-        """Ends the sampling, and waits for that."""
+        """Stops sampling the program's stacks, and blocks until the sampling has ended."""
         if self._starter.ident is not None:
             self._starter.join()
         if self._watch:
@@ -69,9 +78,11 @@ class BuildProgram:
         return bool((watch := self._shown()) and watch.is_symbolizing)
 
     def in_place_of(self, built: Profile, patience: float | None) -> Profile:
-        """Returns the program's profile if nothing was compiled, and otherwise the build's.
+        """Returns the profile of the program that the build tool ran, or `built` for a real build.
 
-        Entry ids stay the same from one snapshot to the next.
+        `built` is the profile of the build's jobs. A row keeps its id from one call to the next,
+        even when the kind of profile changes. `patience` is the most seconds to wait for
+        symbolization.
         """
         if not ((watch := self._shown()) or self._of_program):
             return built
@@ -94,8 +105,9 @@ class BuildProgram:
         return self._watch if is_worth_it else None
 
     def _has_proved_a_build(self) -> bool:
-        """Returns whether this is a real build: it compiled, ran ninja, or had many or parallel
-        jobs.
+        """Returns whether the command is a real build, rather than a way to run a program.
+
+        It is a build if it ran a compiler or ninja, or if it had many jobs or parallel jobs.
         """
         build = self._build
         if build.has_compiled or any(command.name in NINJAS for _, command in build.commands):
@@ -116,10 +128,10 @@ class BuildProgram:
 
 
 class _ProgramWatch(Watch):
-    """Samples the stacks of a command that started shortly before, under a build tool."""
+    """Samples the stacks of a program that a build tool is already running, as in `make bench`."""
 
     _format = "record"
-    _how_to_pause = "recording it without the build tool"  # a build is never paused
+    _how_to_pause = "recording the program without the build tool"  # a build is never paused
 
     def __init__(self, pid: int, interval: float, origin: float) -> None:
         super().__init__(pid, interval, None, lines=True, pause=False, origin=origin)
@@ -132,7 +144,10 @@ class _ProgramWatch(Watch):
         self._thread.start()
 
     def of_whole_run(self, whole: Values, patience: float | None) -> Profile:
-        """Returns the profile, with the totals of the command from its start."""
+        """Returns the sampled profile, with totals that include the cost before sampling began.
+
+        `whole` holds the command's measured totals by metric. No total in the result is lower.
+        """
         profile = self.snapshot(patience)
         (unit,) = profile.units
         total = {

@@ -33,11 +33,12 @@ _QUOTA_OPTION = re.compile(r"(^|,)(usr|grp)?j?quota")
 
 
 class TraceFolder:
-    """A folder with Clang's configuration file and the traces, locked by one recording at a time.
+    """A folder for Clang's -ftime-trace files, and for the configuration file that enables them.
 
-    The folder is reused but never removed, because a compile fails without its configuration file,
-    and may start long after ctview has exited. A background shell empties that file and deletes the
-    traces when ctview exits, even if ctview is killed.
+    One recording at a time locks the folder. It is reused but never removed, because a compile
+    fails if the configuration file is missing, and may start long after ctview has exited. A
+    background shell empties that file and deletes the traces when ctview exits, even if ctview is
+    killed.
     """
 
     def __init__(self, home: Path, lock: int, loading: Loading) -> None:
@@ -65,24 +66,25 @@ class TraceFolder:
 
     @property
     def is_known_harmless(self) -> bool:
-        """Whether all the build's commands were found beforehand to be unaffected by tracing."""
+        """Whether ctview verified beforehand that -ftime-trace cannot affect the build."""
         return self._loading is Loading.BY_PATH
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        """Returns the CCC_OVERRIDE_OPTIONS setting that makes Clang load the configuration file.
+        """Returns the environment variable CCC_OVERRIDE_OPTIONS, set so that Clang writes traces.
 
-        The options are put first, where a `--` cannot turn them into file names.
+        It makes Clang load ctview's configuration file, and keeps any `inherited` value. The added
+        options go first on Clang's command line, where a `--` cannot turn them into file names.
         """
         edits = self._loading.value.format(home=self._home)
         return {OVERRIDE: f"{inherited.get(OVERRIDE) or '#'} {edits}"}
 
     def start_guard(self) -> None:
-        """Starts the thread that stops tracing if disk space runs low."""
+        """Starts a thread that turns Clang's -ftime-trace off if disk space runs low."""
         if self._guard.ident is None:
             self._guard.start()
 
     def close(self) -> None:
-        """Switches tracing off, and removes the traces."""
+        """Turns Clang's -ftime-trace off, and deletes the trace files in this folder."""
         self._is_over.set()
         if self._guard.is_alive():
             self._guard.join()
@@ -93,10 +95,10 @@ class TraceFolder:
 def trace_folder(
     command: Sequence[str], environment: Mapping[str, str], *, is_forced: bool
 ) -> TraceFolder | None:
-    """Sets up Clang tracing during the build, and returns the folder for the traces.
+    """Prepares to add -ftime-trace to a build's Clang compiles, and returns the traces' folder.
 
-    Returns None, so that compiles are traced after the build, unless tracing is known not to affect
-    the command or `is_forced` is set. It also returns None if no folder is usable.
+    Returns None if the option might affect the build and `is_forced` is false, or if no folder is
+    usable. ctview then gets the traces by rerunning the compiles after the build.
     """
     state = user_state_path("ctview") / "clang"
     if not re.fullmatch(r"/[\w/.@+-]*", str(state)):  # a space would split the option

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from ctview.model.merge import Merger
 
 _SCALED = (
-    f"{NOTE}Clang's traces measure wall time, so cpu in their rows is estimated: it is wall time "
-    "minus the time spent waiting for a core"
+    f"{NOTE}Clang's traces measure only wall time, so the cpu column is an estimate in rows that "
+    "come from them: wall time minus the time spent waiting for a core"
 )
 _UNTRACED = "(start-up and driver)"
 _PID = re.compile(rb'"pid": ?(\d+)')
@@ -49,10 +49,10 @@ class ClangTraces:
         self.problems: list[str] = []
 
     def collect(self, job: RecordedJob) -> None:
-        """Queues the trace of a job that has just ended.
+        """Finds the -ftime-trace file of a compile that has just ended, and queues it for `read`.
 
-        A trace in ctview's folder is renamed, before a compile with the same base name can
-        overwrite it.
+        A file in ctview's trace folder is renamed, so that a later compile with the same base name
+        cannot overwrite it.
         """
         if not (compile_ := _traceable(job)):
             return
@@ -66,9 +66,9 @@ class ClangTraces:
                 self._ready.append((job, path, False))
 
     def untraced(self) -> list[RecordedJob]:
-        """Returns the Clang jobs that have no trace and did not fail, slowest first.
+        """Returns the Clang compiles that have no trace and did not fail, slowest first.
 
-        Call `read` first.
+        Call `read` first, because a trace counts only once it has been parsed.
         """
         jobs = [job for job in self._build.jobs if _traceable(job) and job not in self._traced]
         jobs = [job for job in jobs if not job.has_ended_badly]
@@ -106,18 +106,21 @@ class ClangTraces:
         if not (missing := self.untraced()):
             return None
         return as_text(
-            f"Headers, templates and functions are partial: there is no trace file for "
-            f"{counted(len(missing), 'Clang compile')} ({next(iter(self.problems), cause)})"
+            "The times of headers, templates and functions are incomplete: there is no trace file "
+            f"for {counted(len(missing), 'Clang compile')} ({next(iter(self.problems), cause)})"
         )
 
     def note(self) -> str | None:
-        """Returns a note about faster ways to get traces, if compiles had to be rerun."""
+        """Returns a tip on getting Clang's traces without rerunning compiles, or None.
+
+        The tip is given only if compiles were rerun, and ctview did not trace during the build.
+        """
         if self._folder or not self._repeated:
             return None
         compiles = counted(len(self._repeated), "Clang compile")
         return (
-            f"{NOTE}ctview repeated {compiles} after the build to get traces. "
-            "--trace-during (Clang 16 and later) or your own -ftime-trace is quicker"
+            f"{NOTE}ctview repeated {compiles} after the build to get -ftime-trace data. To save "
+            "that time, pass --trace-during (Clang 16 and later) or build with -ftime-trace"
         )
 
     def added_to(self, profile: Profile) -> Profile:
@@ -225,9 +228,10 @@ def _all_costs(part: Profile) -> list[Costs]:
 
 
 def _keep_wall_only(part: Profile, row: int) -> None:
-    """Removes all metrics but wall time from a trace's profile, and clears the source file's `row`.
+    """Removes all metrics but wall time from `part`, the profile of one Clang trace.
 
-    The values for the source file come from the measured job instead.
+    It also clears the times of `row`, which is the row of the compiled source file. That row gets
+    its values from ctview's own measurement of the compile instead.
     """
     part.units, part.formats, part.metrics = [Unit(None, {})], [], {"wall": "seconds"}
     for costs in _all_costs(part):

@@ -41,9 +41,10 @@ NO_COMPILER = (
 
 
 class Recording(Watch):
-    """The growing profile of a command that ctview started. It implements `BuildFeed`.
+    """Profiles a command that ctview started, and gives snapshots of the profile while it runs.
 
-    `stop` ends only the sampling. The command runs on until it exits: see `wait_for_exit`.
+    It implements the `BuildFeed` protocol. `stop` ends only the sampling. The command runs on until
+    it exits: see `wait_for_exit`.
     """
 
     _format = "record"
@@ -86,7 +87,10 @@ class Recording(Watch):
 
     @property
     def activity(self) -> str:
-        """A description of the work that is being done after the command has ended, or ""."""
+        """Progress text for the analysis after a build, such as `reading the includes: 3 of 9`.
+
+        It is empty when there is no progress to report.
+        """
         return self._finisher.activity if self._finisher else ""
 
     @property
@@ -95,12 +99,12 @@ class Recording(Watch):
 
     @property
     def compiles(self) -> list[Compile]:
-        """The compiles that were seen, as the build ran them."""
+        """The compiler command for each source file that the build was seen to compile."""
         return self._finisher.compiles() if self._finisher else []
 
     @property
     def jobs(self) -> list[tuple[Command, float]]:
-        """The command and the CPU time of each job."""
+        """The command and the CPU seconds of each job of the build, such as a compile or link."""
         return [(job.command, job.used.cpu) for job in self._build.jobs] if self._build else []
 
     @property
@@ -129,7 +133,7 @@ class Recording(Watch):
         self.signal_all(number, every_group=number != signal.SIGINT)
 
     def hurry(self) -> None:
-        """Skips the optional work that follows the command, because the user wants to quit."""
+        """Cuts short the analysis that follows a build, because the user wants to quit."""
         if self._finisher:
             self._finisher.hurry()
 
@@ -156,11 +160,17 @@ class Recording(Watch):
                 os.kill(self._pid, number)
 
     def wait_for_status(self) -> None:
-        """Waits until `returncode` is known. The work that follows a build may still be running."""
+        """Waits until the command has exited and `returncode` is set.
+
+        ctview may still be analyzing the build at that point.
+        """
         self._reaped.wait()
 
     def wait_for_exit(self, seconds: float | None = None) -> bool:
-        """Waits, and returns whether the command has exited and the profile is complete."""
+        """Waits up to `seconds` for the command to exit and for its profile to be complete.
+
+        Returns False on a timeout.
+        """
         return self._exited.wait(seconds)
 
     def snapshot(self, patience: float | None = None) -> Profile:
@@ -245,7 +255,7 @@ class Recording(Watch):
         if self._root_ended:
             self._reap()
             if self._finisher and self._build:
-                with self._surviving("the work after the build"):
+                with self._surviving("analysis of the finished build"):
                     self._finisher.finish(bool(self.returncode), self._notify_waiters)
 
     def _notify_waiters(self) -> None:
@@ -277,7 +287,10 @@ class Recording(Watch):
             self._peak = ending.peak_memory
             left = (procfs.stat(process.pid) for process in self._tree.living())
             if any(process and not process.is_exiting for process in left):
-                self._warn(f"{self._name} left processes running, whose later work is not counted")
+                self._warn(
+                    f"{self._name} exited while processes that it started were still running. "
+                    "Their work after that point is not counted"
+                )
         self.signal_number = ending.signal_number if ending else 0
         self.returncode = ending.returncode if ending else 2
         self._reaped.set()

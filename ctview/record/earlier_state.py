@@ -20,9 +20,10 @@ _LONGEST_SEARCH = 1.0  # seconds by which the listing may delay the build
 
 
 class EarlierState:
-    """The modification times of the files in some folders, and their ninja logs, before a build.
+    """A snapshot of file modification times and .ninja_log files, taken before a build starts.
 
-    The listing stops after a second, and nothing is known about folders that it did not reach.
+    It covers the given folders and their subfolders. The scan stops after a second, and nothing is
+    known about folders that it did not reach.
     """
 
     def __init__(self, folders: Sequence[str]) -> None:

@@ -18,21 +18,21 @@ class Feed(Protocol):
 
     @property
     def status(self) -> str:
-        """A few words for the summary strip, such as `watching 4242 make`."""
+        """A few words for the TUI's summary line, such as `watching 4242 make`."""
 
     @property
     def finished(self) -> bool:
         """Whether there will be no more samples."""
 
     def wait(self, seconds: float) -> bool:
-        """Blocks until the next sample arrives or the feed finishes. Returns False on a timeout."""
+        """Blocks until the next sample arrives or sampling ends. Returns False on a timeout."""
 
     @property
     def is_symbolizing(self) -> bool:
         """Whether debug information was still being read when the last snapshot was taken."""
 
     def snapshot(self, patience: float | None = None) -> Profile:
-        """Returns the profile so far. An entry has the same id in every snapshot.
+        """Returns the profile so far. A row has the same id in every snapshot.
 
         Samples that cannot be symbolized within `patience` seconds are left for a later snapshot.
         """
@@ -43,7 +43,10 @@ class Feed(Protocol):
 
 @runtime_checkable
 class PausingFeed(Feed, Protocol):
-    """A feed that can also sample by briefly stopping the program, once the user allows it."""
+    """A source of profile snapshots that can also take samples by briefly stopping the program.
+
+    It does that only once the user allows it.
+    """
 
     @property
     def could_pause(self) -> bool:

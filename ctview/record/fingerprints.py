@@ -1,9 +1,10 @@
 """Hashes the inputs of compiles and links, so that two recordings show which of them changed.
 
-A hash would let anyone who has the rest of its input test guesses at a password. So the main digest
-leaves out anything that may be secret: the values of macros and of unknown options, and all quoted
-text. A second digest covers only a few bits of each such value (its "mark"), which is enough to
-detect nearly every change.
+The result for one compile or link is its "fingerprint". It is saved in the profile, and must not
+reveal secrets such as `-DPASSWORD=...`: with a full hash, anyone who has the other inputs could
+test guesses at the password. So the main digest leaves out the values of macros and of unknown
+options, and all quoted text. A second digest covers only a few hash bits of each such value (its
+"mark"), which is enough to detect nearly every change.
 """
 
 from __future__ import annotations
@@ -43,7 +44,7 @@ _VARIABLES = ("CCC_", "GCC_", "GLIBC_", "MALLOC_", "LD_PRELOAD", "COMPILER_PATH"
 
 
 class FileMarks(NamedTuple):
-    """The hashes of one input file that go into a compile's fingerprint."""
+    """The hashes of one source file or header, used to detect that a compile's inputs changed."""
 
     code: bytes  # a hash without comments and quoted text
     strings: bytes = b""  # a few hash bits of each quoted string
@@ -51,13 +52,16 @@ class FileMarks(NamedTuple):
 
 
 class Fingerprinter:
-    """Computes the fingerprints of a build's compiles, hashing each header only once."""
+    """Hashes the inputs of each compile of a build. A shared header is hashed only once."""
 
     def __init__(self) -> None:
         self._marks_of = cache(_marks_of_file)
 
     def of(self, compile_: Compile, unit: Preprocessed) -> Fingerprint:
-        """Returns a compile's fingerprint, given its preprocessed translation unit."""
+        """Returns hashes of a compile's options and input files, which show later if they changed.
+
+        `unit` is the compile's preprocessed translation unit.
+        """
         marks, inputs = punctuation(unit.text), []
         with suppress(OSError):
             inputs = [*map(self._marks_of, [compile_.path, *unit.files]), FileMarks(marks)]
@@ -68,9 +72,10 @@ class Fingerprinter:
 def fingerprint(
     compile_: Compile, inputs: Iterable[FileMarks] = (), compiler: str = ""
 ) -> Fingerprint:
-    """Returns a compile's fingerprint, from its options and the hashes of its input files.
+    """Returns a summary of a compile's options and input files, for comparing two recordings.
 
-    If `inputs` is empty, the fingerprint has the flags and the object size, but no digests.
+    `inputs` holds the hashes of the files. If it is empty, the result has the flags and the size of
+    the object file, but no digests.
     """
     options = [option for option in compile_.options if not _PATH_OPTIONS.match(option.option)]
     flags = " ".join(argument.option for argument in options if _is_plain(argument))
@@ -92,9 +97,9 @@ def fingerprint(
 
 
 def link_fingerprint(words: Sequence[str], folder: str) -> Fingerprint:
-    """Returns a link's fingerprint, from its options and the rough sizes of its input files.
+    """Returns hashes of a link's options and rough input sizes, for comparing two recordings.
 
-    The objects' contents are covered by the fingerprints of the compiles.
+    The contents of the object files are not hashed, because each compile's inputs already are.
     """
     public, values = [os.path.basename(words[0])], [_size_mark(words[0])]
     arguments = list(read_arguments(words[1:]))
@@ -111,9 +116,11 @@ def link_fingerprint(words: Sequence[str], folder: str) -> Fingerprint:
 
 
 def marks_of_sources(profile: Profile, ended: float) -> dict[str, bytes]:
-    """Returns short per-line hashes of each non-system source file that has lines in the profile.
+    """Returns a map from each source file's path to a one-byte hash of each of its lines.
 
-    They let `diff` match lines after an edit. `ended` is when the recording ended, as a Unix time.
+    `ctview diff` uses the hashes to match lines after an edit. Only non-system files for which the
+    profile has line numbers are covered. A file is left out if it changed after `ended`, the Unix
+    time at which the recording ended.
     """
     entries = profile.entries
     paths = {path for path, line in zip(entries.file, entries.line, strict=True) if path and line}
@@ -134,7 +141,10 @@ def _digest(parts: Iterable[bytes]) -> str:
 
 
 def _value_marks(argument: Argument) -> bytes:
-    """Returns a few hash bits of each part of an option, before and after its first `=`."""
+    """Returns short hashes of a compiler argument's text before and after its first `=`.
+
+    They have enough bits to detect most changes, but too few to reveal a secret value.
+    """
     name, _, value = os.fsencode(argument.value or argument.option).partition(b"=")
     return value_mark(name) + value_mark(value)
 
@@ -142,7 +152,7 @@ def _value_marks(argument: Argument) -> bytes:
 def _size_mark(path: str, *, is_rough: bool = False) -> bytes:
     """Returns a file's size as bytes for hashing, or with `is_rough` only its order of magnitude.
 
-    The rough form is for objects, whose exact size depends on the paths stored in them.
+    Use `is_rough` for object files, whose exact size depends on the paths stored in them.
     """
     with suppress(OSError, ValueError):
         size = os.path.getsize(path)
@@ -155,7 +165,11 @@ def _is_plain(argument: Argument) -> bool:
 
 
 def _public_part(argument: Argument) -> str:
-    """Returns the part of an option that cannot be secret: its name, and a 1 or 2 digit value."""
+    """Returns the part of a compiler option that cannot be secret, and so is safe to hash.
+
+    That is all of a plain flag such as `-O2`, and otherwise only the option's name. For `-D` and
+    `-U` it includes the macro's name, and its value if that has only one or two digits.
+    """
     if _is_plain(argument):
         return argument.option
     if argument.option in ("-D", "-U"):

@@ -1,4 +1,4 @@
-"""Does the analysis that has to wait until a recorded build has ended, so as not to disturb it."""
+"""Analyzes a recorded build after it has ended, when that can no longer disturb its timings."""
 
 from __future__ import annotations
 
@@ -57,7 +57,10 @@ class Finisher:
         self._speed = MachineSpeed()
 
     def follow(self, build: Build, epoch: float) -> None:
-        """Starts collecting data during the build. `epoch` is the build's start as a Unix time."""
+        """Starts collecting Clang's traces and measuring the machine's speed while a build runs.
+
+        `epoch` is the build's start as a Unix time.
+        """
         self._build, self._epoch = build, epoch
         self._traces = ClangTraces(build, self._folder)
         if self._trace_clang:
@@ -74,7 +77,10 @@ class Finisher:
         return [self._as_the_user_ran(job.compile) for job in jobs if job.compile]
 
     def completed(self, snapshot: Callable[[], Profile]) -> Profile:
-        """Returns the profile from `snapshot`, plus the traces and includes collected so far."""
+        """Calls `snapshot` for the build's profile, and returns that with more data added.
+
+        The additions are the Clang traces read so far, and the include graph once it is ready.
+        """
         graph = self._graph  # once the graph is set, the build's profile has all its entries
         with self._reading:
             self._traces.read()
@@ -88,19 +94,19 @@ class Finisher:
         return with_includes(profile, graph)
 
     def hurry(self) -> None:
-        """Limits the work after the build to a few seconds. A second call cancels it at once.
+        """Limits the analysis after the build to a few seconds. A second call cancels it at once.
 
-        It may be called before or after that work begins, as a signal can arrive at either time.
+        Call this on a signal such as Ctrl-C, whether or not the analysis has begun.
         """
         if self._hurried.is_set() and (runner := self._runner):
             runner.cancel()
         self._hurried.set()
 
     def finish(self, has_failed: bool, tell: Callable[[], None]) -> None:
-        """Runs all analysis after the build: includes, missing traces, critical path, rebuild
-        causes.
+        """Analyzes the finished build, and adds the results to its profile.
 
-        `tell` is called whenever `activity` or the profile has changed.
+        It finds the include graph, missing Clang traces, the critical path and why each job ran.
+        `tell` is called whenever the progress text, `activity`, or the profile has changed.
         """
         from ctview.experiment.runner import Runner
         from ctview.record.includes import RecordedIncludes
@@ -127,7 +133,7 @@ class Finisher:
         except Cancelled:
             cause = "interrupted"
         except OSError as error:
-            cause = f"in the scratch folder: {error.strerror}"
+            cause = f"error in ctview's temporary folder: {error.strerror}"
         self.activity = ""
         self._hurried.set()  # which lets the timer's thread end
         graph = includes.graph()

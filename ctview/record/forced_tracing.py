@@ -1,4 +1,8 @@
-"""Limits and reports the side effects of `--trace-during` on a build that could not be checked."""
+"""Limits and reports the side effects of `--trace-during`.
+
+That option adds -ftime-trace to a build's Clang compiles even if ctview cannot verify that this
+leaves the build's output unchanged.
+"""
 
 from __future__ import annotations
 
@@ -16,11 +20,14 @@ from ctview.toolchain.programs import is_elf, programs_named
 from ctview.toolchain.tool_queries import ToolQueries
 
 _STORES_OPTIONS = re.compile(r"-[fg]record-(command-line|gcc-switches)|-gcodeview")
-_ADVICE = "build again, and record without --trace-during"
+_ADVICE = "to undo that, rebuild without --trace-during"
 
 
 class Loading(Enum):
-    """The ways to make Clang load ctview's configuration file, as edits of its command line."""
+    """The ways to make Clang load ctview's configuration file, which holds -ftime-trace.
+
+    Each value is an edit of Clang's command line, in the syntax of CCC_OVERRIDE_OPTIONS.
+    """
 
     # Overrides no other configuration file, but Clang 15 and older reject it.
     BY_PATH = "^--config={home}/ctview"
@@ -31,9 +38,10 @@ class Loading(Enum):
 
 
 def safest_loading(command: Sequence[str], environment: Mapping[str, str]) -> Loading | None:
-    """Chooses how to make Clang load ctview's configuration file without overriding another.
+    """Chooses how to make Clang load ctview's configuration file, which holds -ftime-trace.
 
-    It considers every Clang that can be found. Returns None if there is no safe way.
+    The method must not displace a configuration file that any installed Clang normally loads.
+    Returns None if there is no such method.
     """
     if os.path.exists(user_config_path("clang")):
         return None
@@ -51,11 +59,10 @@ def safest_loading(command: Sequence[str], environment: Mapping[str, str]) -> Lo
 
 
 def side_effects(recorded: Sequence[Compile], original: Sequence[Compile]) -> list[str]:
-    """Returns warnings about the ways in which `--trace-during` may have changed the build's
-    output.
+    """Returns warnings about how `--trace-during` may have changed the build's output.
 
-    `recorded` are the compiles as they ran. `original` are the same compiles without ctview's
-    environment variable.
+    `recorded` holds the compiles as they ran. `original` holds the same compiles without ctview's
+    setting of CCC_OVERRIDE_OPTIONS, which added -ftime-trace.
     """
     warnings = set()
     by_program: dict[str, tuple[Compile, Compile]] = {}
@@ -66,12 +73,16 @@ def side_effects(recorded: Sequence[Compile], original: Sequence[Compile]) -> li
         for argument in compile_.options:
             if _STORES_OPTIONS.fullmatch(argument.option):
                 warnings.add(
-                    f"With {argument.option}, Clang wrote ctview's options into objects; {_ADVICE}"
+                    f"With {argument.option}, Clang wrote ctview's options into object files; "
+                    f"{_ADVICE}"
                 )
     for compile_, as_written in by_program.values():
         with suppress(OSError):
             for path in _configuration_files(as_written) - _configuration_files(compile_):
-                warnings.add(f"Clang did not load its configuration file {path}; {_ADVICE}")
+                warnings.add(
+                    f"Clang did not load its configuration file {path}, because ctview's file "
+                    f"replaced it. That may have changed the build's output; {_ADVICE}"
+                )
     return sorted(warnings)
 
 

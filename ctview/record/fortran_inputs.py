@@ -60,7 +60,10 @@ def _read(path: str) -> tuple[FileMarks, list[str]]:
 
 
 def _marks_of_module(path: str) -> FileMarks:
-    """Returns a few hash bits for a .mod file from outside the build, which may contain secrets."""
+    """Returns a short hash of a Fortran .mod file that this build did not produce.
+
+    The hash has only a few bits, because the file may contain secrets.
+    """
     data = Path(path).read_bytes()
     return FileMarks(b"", value_mark(b"%d" % len(data)) + value_mark(data))
 

@@ -1,7 +1,8 @@
-"""Lists the compiler arguments with which adding -ftime-trace is known not to change the output.
+"""Lists the compiler arguments that are safe to combine with -ftime-trace.
 
-An option belongs here if it neither prints nor stores the command line, selects no configuration
-file or driver mode, and starts no program but the compiler and the linker.
+Safe means that adding -ftime-trace cannot change the build's output. An option belongs here if it
+neither prints nor stores the command line, selects no configuration file or driver mode, and starts
+no program but the compiler and the linker.
 """
 
 from __future__ import annotations
@@ -79,7 +80,7 @@ _LONGEST_NAME = 200  # bytes; the trace is named after a file, with a longer suf
 
 
 class NotKnownHarmless(Exception):
-    """Some part of the build is not known to be unaffected by adding -ftime-trace."""
+    """Raised when adding -ftime-trace might affect the build. The message gives the reason."""
 
 
 @lru_cache(maxsize=1 << 14)  # the commands of a build repeat their options

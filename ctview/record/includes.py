@@ -26,9 +26,10 @@ _SLACK = 0.005  # seconds of uncertainty in a job's start time
 
 
 class RecordedIncludes:
-    """Collects the include graph and the fingerprints of a build's jobs, after the build.
+    """Collects the include graph of a finished build, and hashes the inputs of each job.
 
-    `epoch` is the build's start as a Unix time.
+    The hashes, called fingerprints, show `ctview diff` which jobs changed. `epoch` is the build's
+    start as a Unix time.
     """
 
     def __init__(self, jobs: list[RecordedJob], epoch: float) -> None:
@@ -46,9 +47,10 @@ class RecordedIncludes:
         self.text_digests: dict[int, bytes] = {}
 
     def read(self, runner: Runner, job: RecordedJob, compile_: Compile) -> None:
-        """Preprocesses a job's source, and stores its includes and its fingerprint.
+        """Preprocesses a job's source file, and stores its includes and the hashes of its inputs.
 
-        If that fails, or an input has changed since the job ran, the reason is stored instead.
+        If preprocessing fails, or an input has changed since the job ran, the reason is stored
+        instead.
         """
         try:
             self._check([compile_.path], job)
@@ -65,8 +67,9 @@ class RecordedIncludes:
                 self._builder.add(job.unit, compile_.path, unit.directives)
 
     def why_outdated(self, job: RecordedJob, compile_: Compile) -> str | None:
-        """Returns a reason if one of the job's inputs is known to have changed since it ran, or
-        None.
+        """Returns a message such as `a.h is gone` if an input has changed since the job ran.
+
+        Returns None if no such change is known.
         """
         with suppress(NotPreprocessed):
             self._check([compile_.path], job)
@@ -80,9 +83,9 @@ class RecordedIncludes:
         return graph
 
     def fingerprints(self) -> dict[int, Fingerprint]:
-        """Returns the fingerprint of each compile and link, by unit index.
+        """Returns the hashes of each compile's and link's inputs, by its index in `Profile.units`.
 
-        Call it after all `read`s.
+        Call it after `read` has been called for every job.
         """
         fortran = {
             job: compile_ for job, compile_ in self._compiles.items() if is_fortran(compile_.source)

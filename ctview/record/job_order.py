@@ -37,10 +37,10 @@ _JOBS_OPTION = re.compile(r"(?:^|\s)(?:-[a-zA-Z]*?j ?|--jobs[= ]?)(\d*)")
 def complete_jobs(
     build: Build, epoch: float, has_failed: bool, graph: IncludeGraph, earlier: EarlierState | None
 ) -> dict[int, str]:
-    """Marks a finished build's critical path, and adds the job limit and inferred exit statuses.
+    """Adds a finished build's critical path, `-j` limit and inferred exit statuses to its profile.
 
-    For a ninja build, returns a map from each unit index to the output path in ninja's log. For
-    another build the map is empty.
+    For a ninja build, returns a map from each job's index in `Profile.units` to the path of its
+    output in ninja's log. For another build the map is empty.
     """
     units = {job: build.builder.unit(job.unit) for job in build.jobs}
     for job, unit in units.items():
@@ -79,8 +79,8 @@ def _follow_ninja(
 ) -> dict[int, str]:
     """Marks the critical path using ninja's dependency graph, and adds steps that ctview missed.
 
-    Returns a map from each unit index to its output path, or an empty map if ninja's files cannot
-    be read.
+    Returns a map from each step's index in `Profile.units` to its output path. The map is empty if
+    ninja's files cannot be read.
     """
     words = ninja.command.words[1:] if ninja.command else ()
     folder = ninja.folder
@@ -114,8 +114,8 @@ def _follow_ninja(
     build.is_list_whole, build.processes.has_missed = True, has_missed
     if has_missed:
         build.builder.warn(
-            "Some steps ended before ctview saw them. They have only the wall time that ninja "
-            "logged, and their CPU time is in (other)"
+            "Some build steps ended before ctview saw them. They have only the wall time that "
+            "ninja logged, and their CPU time is in the row (other)"
         )
     for job in build.jobs:
         unit = build.builder.unit(job.unit)
@@ -130,7 +130,10 @@ def _follow_ninja(
 
 
 def _logged_steps(folder: str, began: float) -> dict[str, Unit]:
-    """Returns the last build's steps in .ninja_log by output, if the log is newer than `began`."""
+    """Returns the steps of the last build in a folder's .ninja_log, by output path.
+
+    The result is empty if the log was last written before the Unix time `began`.
+    """
     from ctview.parsers import ninja_log
     from ctview.parsers.input import Input
 
@@ -149,9 +152,10 @@ def _logged_steps(folder: str, began: float) -> dict[str, Unit]:
 def _matched(
     jobs: list[RecordedJob], logged: dict[str, Unit], folder: str
 ) -> dict[str, RecordedJob | Unit]:
-    """Returns the recorded job for each output in ninja's log, matched by output or else by time.
+    """Pairs the steps in ninja's log with the jobs that ctview saw, and returns {output: job}.
 
-    It also shifts the times in `logged` to the recording's clock.
+    They are paired by output file, or else by start and end time. The times in `logged` are also
+    shifted in place, so that they count from the start of the recording.
     """
     made = {os.path.relpath(job.command.output, folder): job for job in jobs if job.command.output}
     steps: dict[str, RecordedJob | Unit] = {
@@ -176,8 +180,9 @@ def needs_by_files(
 ) -> dict[str, list[str]]:
     """Infers the dependencies between jobs from the files that they write and use.
 
-    Returns a map from each job's unit index, as a string, to those of the earlier jobs that wrote a
-    file which it names or includes, or a Fortran module which it uses.
+    Returns a map from each job to the earlier jobs that it depends on. A job is identified by its
+    index in `Profile.units`, as a string. It depends on the jobs that wrote a file on its command
+    line, a header that it includes, or a Fortran module that it uses.
     """
     named = {job: set(files_named(job)) for job in jobs}
     makers: dict[str, list[RecordedJob]] = {}

@@ -21,7 +21,10 @@ def has_exited(job: RecordedJob) -> bool:
 
 
 def distance(step: Unit, job: RecordedJob) -> float:
-    """Returns the start time difference plus the end time difference of a ninja step and a job."""
+    """Returns how far apart in time a step in ninja's log and a recorded job are, in seconds.
+
+    That is the gap between their starts plus the gap between their ends.
+    """
     return abs(job.start - (step.start or 0)) + abs(job.end - (step.end or 0))
 
 
@@ -62,9 +65,10 @@ def statuses_by_log(
 ) -> dict[RecordedJob, str]:
     """Infers the status of jobs from ninja's log, which lists only the steps that succeeded.
 
-    `logged` holds the log's steps by output, on the recording's clock, and `paired` the job that
-    matches each. A job without a known output was matched only by its times, which may fit another
-    job too.
+    `logged` maps each output path to its step in the log, timed from the start of the recording.
+    `paired` maps the same paths to the jobs that ctview saw. A job with no known output file was
+    paired only by its times. So in a failed build, it gets no status if another job fits those
+    times too.
     """
     in_log = set(paired.values())
     unpaired = [job for job in jobs if job not in in_log and job.status in ("ok", None)]

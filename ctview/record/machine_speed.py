@@ -49,5 +49,8 @@ class MachineSpeed:
 
 
 def _period(samples: int) -> float:
-    """Returns the seconds until the next sample. It starts small, to suit short builds."""
+    """Returns the seconds to wait before timing the reference workload again.
+
+    The wait grows with the number of `samples` so far, so that a short build gets enough of them.
+    """
     return min(_FIRST_PERIOD * (1 + samples / 15), _LONGEST_PERIOD)

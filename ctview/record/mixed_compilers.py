@@ -14,15 +14,16 @@ from ctview.model.merge import merge
 from ctview.model.profile import NAMED_CODE, Profile
 
 _PARTIAL = (
-    "In rows with work by both compilers, cpu covers both, samples covers only GCC, "
-    "and wall covers only Clang"
+    "In rows that combine work by GCC and Clang, the cpu column covers both compilers, the samples "
+    "column covers only GCC, and the wall column covers only Clang"
 )
 
 
 def joined(sampled: Profile, traced: Profile) -> Profile:
     """Returns a merged profile of GCC's samples and Clang's traces, without changing either.
 
-    `sampled` must already have an entry for each entry of `traced`. Its entry ids are preserved.
+    `sampled` must already have a row for each row of `traced`. The rows of `sampled` keep their ids
+    in the result.
     """
     if "samples" not in sampled.entries.costs.total:
         return merge([sampled, traced])
@@ -48,8 +49,9 @@ def joined(sampled: Profile, traced: Profile) -> Profile:
 
 
 def _definitions(profile: Profile) -> dict[tuple[str, str], tuple[str, int] | None]:
-    """Returns a map from (view, name) to the file and line at which GCC found the definition.
+    """Returns the file and line at which GCC saw each function and template defined.
 
+    The keys are (view, name), where the view is the table that holds the row, such as `templates`.
     The value is None if a Clang row with that name could be a different function or template.
     """
     entries, samples = profile.entries, profile.entries.costs.total["samples"]

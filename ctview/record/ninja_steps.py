@@ -30,7 +30,7 @@ class NinjaSteps:
         """Returns the shell line of each step that the targets need, even if it is up to date."""
         answer = self._tool("commands", "--", *self._call.targets)
         if not answer.ok:
-            raise NotKnownHarmless("ninja cannot list the commands")
+            raise NotKnownHarmless("`ninja -t commands` failed to list the build's commands")
         return answer.output.split("\n")[:-1]
 
     def with_response_files(self, commands: list[str]) -> list[str]:
@@ -43,21 +43,31 @@ class NinjaSteps:
             expanded = json.loads(self._tool("compdb", "-x").output)
             pairs = [(a["command"], b["command"]) for a, b in zip(written, expanded, strict=True)]
         except ValueError as error:
-            raise NotKnownHarmless("ninja cannot show its response files") from error
+            raise NotKnownHarmless(
+                "`ninja -t compdb` failed to show the contents of the build's response files"
+            ) from error
         replaced = wanted.intersection(command for command, _ in pairs)
         kept = [command for command in commands if command not in replaced]
         return kept + [expansion for command, expansion in pairs if command in wanted]
 
     def check_complete(self, manifests: list[bytes]) -> None:
-        """Raises NotKnownHarmless if ninja could run a step that `commands` does not list."""
+        """Raises NotKnownHarmless if ninja could run a step that `ninja -t commands` omits.
+
+        Such a step cannot be checked for side effects of -ftime-trace. `manifests` holds the text
+        of build.ninja and of the files that it includes.
+        """
         for text in manifests:
             if b"|@" in text or _DYNDEP.search(text):
-                raise NotKnownHarmless("the manifest has validations or dynamic dependencies")
+                raise NotKnownHarmless(
+                    "build.ninja uses validations or dyndep files, which can add unlisted steps"
+                )
         self._check_no_regeneration(manifests[0])
         # A depfile from an earlier build can name a generated header that the manifest does not.
         answer = self._tool("missingdeps", *self._call.targets)
         if "No missing dependencies" not in answer.output:
-            raise NotKnownHarmless("a depfile may name a step that the targets do not")
+            raise NotKnownHarmless(
+                "a depfile may make ninja run a step that is not listed for these targets"
+            )
 
     def _check_no_regeneration(self, manifest: bytes) -> None:
         name = self._call.manifest
@@ -67,7 +77,7 @@ class NinjaSteps:
         *checks, generator = answer.output.splitlines() or [""]
         # Even a dry run writes a step's folders and response file. These steps have none to write.
         if not _GENERATOR.search(generator) or len(checks) > 1:
-            raise NotKnownHarmless("an unknown step makes the manifest")
+            raise NotKnownHarmless("an unrecognized command generates build.ninja")
         current = name
         if checks:
             self._check_globs(checks[0])
@@ -76,23 +86,24 @@ class NinjaSteps:
             Path(current).write_bytes(_ALWAYS_OUTDATED.sub(rb"\1\n", manifest))
         words = [self._call.program, "-n", "-f", current, "--", name]
         if "ninja: no work to do." not in self._queries.ask(words, self._call.folder).output:
-            raise NotKnownHarmless("the manifest will be generated again")
+            raise NotKnownHarmless("build.ninja is out of date, so its commands may change")
 
     def _check_globs(self, command: str) -> None:
-        """Raises NotKnownHarmless unless CMake's CONFIGURE_DEPENDS globs are unchanged.
+        """Raises NotKnownHarmless if CMake will regenerate build.ninja because a glob has changed.
 
-        It runs a copy of CMake's own check, in which the line that touches a file reports an error.
+        `command` runs CMake's script that checks the CONFIGURE_DEPENDS globs. That script touches a
+        file when a glob has changed, so this method runs a copy that reports an error instead.
         """
         match literal_commands(command):
             case [[cmake, "-P", script]] if script.endswith(_GLOB_SCRIPT) and is_elf(cmake):
                 text = Path(self._call.folder, script).read_bytes()
             case _:
-                raise NotKnownHarmless("an unknown step makes the manifest")
+                raise NotKnownHarmless("an unrecognized command generates build.ninja")
         copy = Path(self._queries.scratch, "globs.cmake")
         copy.write_bytes(_TOUCH.sub(b'message(FATAL_ERROR "changed")', text))
         answer = self._queries.ask([cmake, "-P", str(copy)], self._call.folder)
         if not answer.ok or answer.errors:
-            raise NotKnownHarmless("the manifest will be generated again")
+            raise NotKnownHarmless("build.ninja is out of date, so its commands may change")
 
     def _tool(self, *words: str) -> Answer:
         """Runs `ninja -t` with these arguments.

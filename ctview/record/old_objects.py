@@ -14,9 +14,10 @@ _MOST_FOLDERS, _MOST_NAMES = 2000, 2000
 
 
 def old_objects(written: Iterable[str], build_folder: str, began: float) -> list[str]:
-    """Returns the base names, without suffixes, of the .o files that predate the time `began`.
+    """Returns the base names, without suffixes, of the .o files older than the Unix time `began`.
 
-    It searches below `build_folder`, and in the folders of the `written` objects.
+    It searches below `build_folder`, and in the folders of the object files in `written`, which are
+    those that the build wrote.
     """
     listings = list(islice(os.walk(build_folder), _MOST_FOLDERS))
     for folder in {os.path.dirname(path) for path in written}:

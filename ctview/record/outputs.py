@@ -28,7 +28,11 @@ _UNFINISHED = (
 
 
 class Saver:
-    """Saves a recording in the background as soon as its command exits, and again once complete."""
+    """Saves a recording's profile on a background thread.
+
+    If the analysis after a build takes a while, the profile is saved twice: soon after the command
+    exits, and again when the analysis is complete.
+    """
 
     def __init__(self, recording: Recording, path: Path, database: Path | None) -> None:
         self.profile: Profile | None = None  # the complete one
@@ -40,9 +44,9 @@ class Saver:
         self._thread.start()
 
     def wait(self, seconds: float) -> bool:
-        """Waits up to `seconds`, and returns whether the final save is over.
+        """Waits up to `seconds`, and returns whether the final attempt to save the profile is over.
 
-        If it is, `problem` holds the error message, or None on success.
+        After a True result, `problem` holds the error message, or None if the profile was saved.
         """
         self._thread.join(seconds)
         return not self._thread.is_alive()
@@ -76,9 +80,9 @@ class Saver:
 
 
 def check_outputs(profile: Path | None, database: Path | None) -> None:
-    """Raises CtviewError if saving the profile or the database would overwrite an unrelated file.
+    """Raises CtviewError if an output of `ctview record` would overwrite an unrelated file.
 
-    Call it before the command runs.
+    The outputs are the profile and the compilation database. Call this before the command runs.
     """
     if profile:
         _check_is_profile(profile)
@@ -90,10 +94,10 @@ def check_outputs(profile: Path | None, database: Path | None) -> None:
 
 
 def save_recording(profile: Profile, path: Path) -> None:
-    """Saves the profile, and keeps the previous one with `.old` appended to its name.
+    """Saves the profile, and keeps the file that it replaces as `PATH.old`.
 
-    If the previous profile is empty, as for an up-to-date build, an existing `.old` file is kept
-    instead.
+    An existing `PATH.old` is left alone if the replaced profile is empty, as after an up-to-date
+    build.
     """
     _check_is_profile(path)  # the command may have made it since
     old = path.with_name(f"{path.name}.old")

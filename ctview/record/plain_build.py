@@ -21,7 +21,7 @@ from ctview.toolchain.ninja_call import NINJA_NAMES, NinjaCall, ninja_call
 from ctview.toolchain.programs import is_elf, is_meson, programs_named, real_name
 from ctview.toolchain.tool_queries import ToolQueries
 
-_NO_CLANG = "no call of Clang can be read from the command"
+_NO_CLANG = "ctview cannot tell from the command that it runs Clang"
 _CLANG_VARIABLE = re.compile(r"CCC_.*|CC_(PRINT|LOG)_.*|RC_DEBUG_.*|(FORCE_)?CLANG_.*CRASH.*")
 # Writing a trace needs file space, memory and CPU time, so it could exceed one of these limits.
 _LIMITS = {
@@ -59,7 +59,7 @@ def reason_to_trace_after(command: Sequence[str], environment: Mapping[str, str]
 def _check_ninja(call: NinjaCall, environment: Mapping[str, str]) -> None:
     manifests = manifest_texts(call.folder, call.manifest)
     if manifests is None:
-        raise NotKnownHarmless("the manifest cannot be read")
+        raise NotKnownHarmless("build.ninja, or a file that it includes, cannot be read")
     is_mentioned = any(b"clang" in text for text in manifests)
     if not is_mentioned and not _names_clang(["cc", "c++"], call.folder, environment):
         raise NotKnownHarmless(_NO_CLANG)
@@ -86,7 +86,7 @@ def _first_programs(lines: list[str]) -> set[str]:
 def _split(line: str) -> list[list[str]]:
     commands = literal_commands(line)
     if commands is None:
-        raise NotKnownHarmless("a step uses shell syntax")
+        raise NotKnownHarmless("a build step uses shell syntax that ctview cannot check")
     return commands
 
 
@@ -114,7 +114,9 @@ def _check_environment_and_limits(environment: Mapping[str, str]) -> None:
 def _check_arguments(arguments: Iterable[Argument]) -> None:
     for argument in arguments:
         if not is_harmless(argument):
-            raise NotKnownHarmless(f"{' '.join(argument.words)} is not known to be harmless")
+            raise NotKnownHarmless(
+                f"{' '.join(argument.words)} is not known to be harmless with -ftime-trace"
+            )
 
 
 class _CommandChecker:
@@ -174,9 +176,10 @@ class _CommandChecker:
         return next(programs_named(name, self._folder, self._queries.environment), "")
 
     def _find_compiler(self, launcher: str, name: str) -> tuple[str, str]:
-        """Returns the path and the family of the compiler that a command runs, even behind ccache.
+        """Returns the path and the family (GCC or CLANG) of the compiler that `name` runs.
 
-        Raises NotKnownHarmless unless it is a GCC or Clang executable.
+        It looks behind ccache. Raises NotKnownHarmless unless the compiler is a GCC or Clang
+        executable.
         """
         program = self._program(name)
         if launcher:
@@ -191,24 +194,26 @@ class _CommandChecker:
         # The name by which Clang is called selects its mode.
         is_driver = family_of(name) == family or os.path.basename(name) in ("cc", "c++")
         if family not in (CLANG, GCC) or not is_driver or "clang-cl" in os.path.basename(name):
-            raise NotKnownHarmless(f"{os.path.basename(name)} is not a known step")
+            raise NotKnownHarmless(
+                f"{os.path.basename(name)} is not known to be unaffected by -ftime-trace"
+            )
         if not is_elf(program):
             raise NotKnownHarmless(f"{os.path.basename(name)} is a script")
         return program, family
 
     def _check_ccache(self, program: str) -> None:
         if not is_elf(program):
-            raise NotKnownHarmless("ccache is a script")
+            raise NotKnownHarmless("ccache is a wrapper script, which ctview cannot check")
         answer = self._queries.ask([program, "--show-config"], self._folder)
         settings = dict(_CCACHE_SETTING.findall(answer.output))
         if not _CCACHE_PASSES_THROUGH.items() <= settings.items():
-            raise NotKnownHarmless("ccache does more than run the compiler")
+            raise NotKnownHarmless("ccache is configured to do more than run the compiler")
 
     def _check_clang(self, program: str, options: tuple[str, ...]) -> None:
         name = os.path.basename(program)
         identity = clang_identity(self._queries, program, options, self._folder)
         if identity is None or not os.path.samefile(identity.front_end, program):
-            raise NotKnownHarmless(f"{name} does not answer as Clang itself")
+            raise NotKnownHarmless(f"`{name} -###` suggests a wrapper, not Clang itself")
         if not identity.takes_trace_path:
             raise NotKnownHarmless(f"{name} is Clang {identity.version}")
         if not _PLAIN_TARGET.search(identity.target):

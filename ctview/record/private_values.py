@@ -1,4 +1,7 @@
-"""Hides the string values of `-D` options in row names, where templates can expose them."""
+"""Keeps the string values of `-D` options, which may be secret, out of a profile.
+
+Such a string can appear in the name of a template instantiation, as a template argument.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
-"""Works out why each job of an incremental build ran, and fills the `causes` view.
+"""Works out why each job of an incremental build ran, for the profile's `causes` table.
 
-An input has changed if it is newer than the output that the job replaced. An input that the build
-itself wrote passes on its own causes, so a link is traced back to the edit of a header.
+An input counts as changed if it is newer than the output that the job replaced. If the build itself
+wrote that input, the job inherits the causes of the input. So a link is traced back, through an
+object file, to the edit of a header.
 """
 
 from __future__ import annotations
@@ -32,9 +33,15 @@ from ctview.toolchain.ninja import read_deps_log, read_log
 
 _BINARIES = (*OBJECTS, ".a", ".gch", ".pch")
 _NOTES = {
-    CHANGED_COMMAND: "The command line of these jobs has changed in the build files.",
-    NO_EARLIER_OUTPUT: "The output was never built, or was deleted, or its last build failed.",
-    CANNOT_TELL: "No input that ctview knows of is newer than the previous output.",
+    CHANGED_COMMAND: "These jobs ran because their command line has changed in the build files.",
+    NO_EARLIER_OUTPUT: (
+        "These jobs ran because their output file was missing: it was never built, or was deleted, "
+        "or its last build failed."
+    ),
+    CANNOT_TELL: (
+        "ctview cannot tell why these jobs ran: no input that it knows of is newer than their "
+        "previous output."
+    ),
 }
 
 
@@ -51,11 +58,11 @@ _COMMAND, _NEW, _UNKNOWN = Cause(CHANGED_COMMAND), Cause(NO_EARLIER_OUTPUT), Cau
 def add_causes(
     build: Build, earlier: EarlierState, graph: IncludeGraph, steps: Mapping[int, str], epoch: float
 ) -> None:
-    """Fills the `causes` view, which attributes each job's time to the changes that made it run.
+    """Fills the `causes` table, which attributes each job's time to the changes that made it run.
 
-    It does nothing unless the build replaced an existing object or program. `steps` maps unit
-    indices to the outputs in ninja's log. A job with several causes counts in the total of each,
-    and in the self cost of none.
+    It does nothing unless the build replaced an existing object file or program. `steps` maps each
+    job's index in `Profile.units` to its output in ninja's log. A job with several causes counts in
+    the total cost of each cause, and in the self cost of none.
     """
     files = _BuildFiles(earlier)
     outputs = {unit: [files.path(output)] for unit, output in steps.items()}
@@ -131,8 +138,9 @@ class _BuildFiles:
         self._real_folder = cache(os.path.realpath)
 
     def read_rules(self, outputs: set[str]) -> None:
-        """Adds the dependencies from the build files and ninja logs of the folders above these
-        outputs.
+        """Loads the dependencies that ninja or CMake's Makefiles declare for these output files.
+
+        Build files and ninja's logs are looked for in every ancestor folder of an output.
         """
         folders: set[str] = set()
         for path in outputs:
@@ -159,7 +167,10 @@ class _BuildFiles:
         graph: IncludeGraph,
         epoch: float,
     ) -> None:
-        """Adds the inputs that the jobs were seen to use, where the build files lack them."""
+        """Adds to the dependency graph the input files that each job was seen to use.
+
+        This supplies the dependencies that the build files do not declare.
+        """
         directives = {unit.unit: unit.directives for unit in graph.units}
         needs = cache(lambda: needs_by_files(jobs, epoch, graph))
         for job in jobs:

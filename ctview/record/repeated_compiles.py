@@ -46,10 +46,10 @@ def text_digest(text: bytes) -> bytes:
 
 
 def repeats(jobs: Iterable[RecordedJob], texts: Mapping[int, bytes]) -> dict[int, Repeat]:
-    """Returns the redundant compiles of a build, as a map from unit index to the kind of repeat.
+    """Returns a build's redundant compiles, as {index in `Profile.units`: kind of repeat}.
 
-    `texts` holds the digests of the preprocessed sources. Among equal compiles the slowest counts
-    as the necessary one, so that the possible saving is not overstated.
+    `texts` holds the digests of the preprocessed sources, by the same index. Among equal compiles
+    the slowest counts as the necessary one, so that the possible saving is not overstated.
     """
     redundant = {}
     for compiles in repeated_sources(jobs):
@@ -74,7 +74,10 @@ def repeats(jobs: Iterable[RecordedJob], texts: Mapping[int, bytes]) -> dict[int
 
 
 def _object_digest(compile_: Compile, siblings: Iterable[Compile]) -> bytes | None:
-    """Returns a digest of the object, unless it is gone or another compile has overwritten it."""
+    """Returns a hash of a compile's object file.
+
+    Returns None if the file is gone, or if another compile among `siblings` wrote to the same path.
+    """
     path = compile_.output_path
     writers = sum(sibling.output_path == path for sibling in siblings)
     if path and os.path.isfile(path) and writers == 1:

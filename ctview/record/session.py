@@ -1,4 +1,7 @@
-"""Watches a process tree on a background thread, as a program or, once it compiles, as a build."""
+"""Profiles a process tree on a background thread.
+
+It samples the stacks of a program, and switches to timing each job if the tree becomes a build.
+"""
 
 from __future__ import annotations
 
@@ -35,17 +38,17 @@ _SHARE_OF_IDLE_TIME, _LONGEST_IDLE_SLEEP = 0.04, 0.25
 _NAMING = "Still reading debug information; meanwhile only the charts and totals are up to date"
 _PAUSING = "Sampling CPU time by pausing the program briefly: "
 _NO_PAUSES = (
-    f"--pause has no effect on {HOST.name}, where a system call that a pause cuts short "
-    "cannot be restarted"
+    f"--pause has no effect on {HOST.name}: pausing a program can interrupt a system call, and "
+    "ctview cannot restart that call on this processor"
 )
 
 
 class Watch:
     """Samples a process tree, and gives snapshots of its profile.
 
-    It implements `Feed`, except for `status`. It starts by sampling a program's stacks, and
-    switches to following compile jobs when `_is_build` returns True. Counting begins in the
-    constructor; a subclass then calls `_thread.start()`.
+    It implements the `Feed` protocol, except for `status`. It starts by sampling a program's
+    stacks, and switches to tracking compile jobs when `_is_build` returns True. The constructor
+    reads the initial counters. A subclass must then call `_thread.start()` to begin sampling.
     """
 
     _format = "live"
@@ -61,7 +64,10 @@ class Watch:
         pause: bool,
         origin: float | None = None,
     ) -> None:
-        """`origin` is the monotonic time that sample times count from. The default is now."""
+        """Reads the initial CPU and page fault counters of the process `pid` and its descendants.
+
+        `origin` is the `time.monotonic` value that sample times count from. The default is now.
+        """
         self._interval = max(interval, SHORTEST_INTERVAL)
         self._duration = inf if duration is None else duration
         self._builder = ProfileBuilder(self._format)
@@ -193,10 +199,10 @@ class Watch:
         return self._interval
 
     def _prepare(self, build: Build) -> None:
-        """Hook that runs before the new `Build` is given any process."""
+        """Lets a subclass set up a new `Build`, before any process is added to that build."""
 
     def _finish_up(self) -> None:
-        """Hook that runs after the last sample, before waiting threads are told of the end."""
+        """Lets a subclass do work after the last sample, before `finished` becomes true."""
 
     def _start_sampler(self) -> LineSampler | None:
         from ctview.live.perf.sampler import LineSampler, PerfUnavailable
@@ -225,7 +231,7 @@ class Watch:
         elif obstacle := yama.obstacle(pid):
             is_enough = "`sudo" in refusal.cause and not self._may_pause
             self._offer = str(refusal) + (
-                "" if is_enough else f". Nor can it be paused: {obstacle}"
+                "" if is_enough else f". Nor can ctview sample by pausing: {obstacle}"
             )
         elif procfs.read(f"/proc/{pid}/auxv") is None:  # it is closed to ctview
             self._offer = str(refusal)
@@ -233,7 +239,8 @@ class Watch:
             self._refusal = refusal.cause
             self._offer = (
                 f"no source lines; {self._how_to_pause} samples CPU time by pausing the program, "
-                f"which may cut its writes short. Perf events need no pause, but {refusal.cause}"
+                "which gives lines but may make the program's write() calls return early. "
+                f"Perf events would give lines without pauses, but {refusal.cause}"
             )
         self._warnings[self._offer] = None
 
@@ -261,7 +268,10 @@ class Watch:
             # `Thread.start` waits, for a free core, and first jobs would pass meanwhile.
             _thread.start_new_thread(self._sampler.close, (), {"read_rest": False})
             if self._total().cpu > 1:
-                self._warn("A build began, so earlier samples of other programs were dropped")
+                self._warn(
+                    "The watched process started a build, so ctview switched to timing its jobs, "
+                    "and dropped the stack samples that it had taken until then"
+                )
         builder = ProfileBuilder(self._format)
         build = Build(self._tree.root, self._baseline, self._now, self._sleep, builder)
         self._prepare(build)
@@ -277,7 +287,7 @@ class Watch:
             if self._sampler:
                 self._sampler.close()
             if self._build:
-                with self._surviving("the count of jobs"):
+                with self._surviving("tracking of the build's jobs"):
                     self._build.close()
             self._finish_up()
         finally:
@@ -333,9 +343,10 @@ class Watch:
                 return
 
     def _notice_build(self, priority: ExitStack) -> None:
-        """Switches to following jobs if a build has started.
+        """Switches from sampling stacks to tracking compile jobs if a build has started.
 
-        Call it right before any unwinding, which can take longer than a short compile.
+        Call it right before unwinding any stack, which can take so long that a short compile is
+        missed.
         """
         if not self._build and self._is_build():
             self._become_build()
@@ -359,7 +370,7 @@ class Watch:
             self._changed.notify_all()
 
     def _is_idle(self) -> bool:
-        """Returns whether no watched process has run, so that `_drain` has nothing to do."""
+        """Returns whether no watched process has run lately, so there are no samples to read."""
         if not (sampler := self._sampler) or (self._may_pause and sampler.could_pause):
             return False
         is_idle = sampler.is_idle(self._tree.living())
@@ -408,9 +419,10 @@ class Watch:
 
 @contextmanager
 def _raised_priority() -> Iterator[None]:
-    """Raises this thread's priority where that is allowed, because a late scan misses short jobs.
+    """Raises this thread's scheduling priority inside a `with` block, where that is allowed.
 
-    Nothing that the thread starts inherits the priority, and one that the user chose is kept.
+    The thread polls for a build's processes, and misses short jobs if it runs late. Nothing that
+    the thread starts inherits the priority. A priority that the user chose is left unchanged.
     """
     is_raised = False
     with suppress(OSError):

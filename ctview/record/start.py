@@ -33,9 +33,10 @@ def record(
     signal_mask: Iterable[int] | None = None,
     while_held: Callable[[], object] = lambda: None,
 ) -> Recording:
-    """Starts the command and its recording, or raises CannotStart.
+    """Starts a command and begins to profile it. Raises CannotStart if it cannot be run.
 
-    With `capture` it gets a terminal of its own, whose output is held back.
+    With `capture`, the command runs on a pseudo-terminal, and its output is buffered instead of
+    being shown.
     """
     if sys.platform != "linux" or not os.path.exists("/proc/self/stat"):
         raise CtviewError("recording needs Linux and its /proc")

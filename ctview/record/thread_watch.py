@@ -1,4 +1,4 @@
-"""Schedules the polls of a watched program's threads, and adds their counts to its snapshots."""
+"""Polls the CPU, wait and page fault counters of each thread, and adds them to a profile."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _NO_WAITS = (
 
 
 class Frozen(NamedTuple):
-    """The threads' exact counts at one moment."""
+    """A copy, taken at one moment, of the kernel's counters for each thread of a program."""
 
     records: list[Record]
     counters: dict[str, list[Slices]]
@@ -43,7 +43,8 @@ class Frozen(NamedTuple):
 class ThreadWatch:
     """Polls the kernel's counters for each thread of a watched program.
 
-    The sampling thread calls `look`. While `snapshot` runs, nothing else may use the builder.
+    The sampling thread calls `look` for each poll. While `snapshot` runs, nothing else may use the
+    `ProfileBuilder` that was passed to the constructor.
     """
 
     def __init__(self, builder: ProfileBuilder, context: LogContext) -> None:
@@ -61,19 +62,19 @@ class ThreadWatch:
         return time.monotonic() >= self._pace.due
 
     def pause(self, sampler: LineSampler | None) -> float:
-        """Returns the seconds until the next poll.
+        """Returns the seconds to sleep before the threads' counters are polled again.
 
-        It is randomized, as a fixed period could cause bias.
+        With a `sampler` the time is randomized, because a fixed period could bias the samples.
         """
         if sampler:
             return sampler.drain_period * random.uniform(0.8, 1.2)
         return self._pace.due - time.monotonic()
 
     def begin(self, processes: Sequence[Stat]) -> None:
-        """Reads the threads' initial counts.
+        """Reads each thread's initial counters, as the baseline for later polls.
 
-        They are passed to the sampler only later, because unwinding now would delay the command's
-        start.
+        The stack sampler gets them only at the first `look`, because unwinding stacks now would
+        delay the command's start.
         """
         self._baseline = self._clocks.look(processes)
 
@@ -97,9 +98,10 @@ class ThreadWatch:
         self._clocks.note_idle()
 
     def count_rest(self, whole: Counts) -> None:
-        """Accounts for the costs in `whole`, the process tree's exact totals, that no thread has.
+        """Charges the costs that no known thread accounts for to `(other ended processes)`.
 
-        Call it right after `look` with `up_to_date`.
+        `whole` holds the exact CPU time and page faults of the process tree. Call this right after
+        `look(..., up_to_date=True)`.
         """
         self._clocks.count_rest(whole)
         self._counted_until = self._context.now()
@@ -113,9 +115,7 @@ class ThreadWatch:
         return Frozen(*self._clocks.frozen(), self._counted_until)
 
     def snapshot(self, threads: Frozen, unit: Unit, sampler: LineSampler | None) -> Profile:
-        """Returns the builder's profile, with the table of threads and the costs over
-        time added.
-        """
+        """Returns the profile so far, with a table of threads and the costs over time added."""
         if self._clocks.has_waits:
             unit.total |= {metric: float(threads.total[metric]) for metric in (BLOCKED, RUNNABLE)}
         self._rows.assign(threads.records)

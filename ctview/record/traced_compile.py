@@ -13,10 +13,10 @@ from ctview.toolchain.compile import Compile
 
 
 def run_traced(runner: Runner, compile_: Compile) -> tuple[Outcome, list[bytes]]:
-    """Reruns a compile with -ftime-trace. Returns the outcome and the traces, and leaves no file.
+    """Reruns a compile with -ftime-trace, and returns its outcome and the JSON of each trace.
 
-    A trace can be far larger than the object, so it is read through a named pipe, to which `ulimit
-    -f` does not apply.
+    It leaves no file behind. A trace can be far larger than the object file, so it is read through
+    a named pipe, to which `ulimit -f` does not apply.
     """
     if reason := cannot_be_redirected(compile_):
         return Outcome(1, reason), []

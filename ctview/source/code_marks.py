@@ -36,11 +36,12 @@ def code_digest(text: bytes) -> bytes:
 
 
 def value_mark(value: bytes) -> bytes:
-    """Returns two bytes for a literal or macro value: its magnitude and six bits of its hash.
+    """Returns a two-byte hash of a literal or macro value, too short to reveal a secret.
 
-    The result depends only on the value, so a secret that occurs in many places, translation units
-    or recordings still reveals only these bits. Absolute paths in the value are ignored, because
-    they differ between checkouts.
+    The bytes hold the order of magnitude of the number or of the text's length, and six hash bits.
+    They depend only on the value, so a secret that occurs in many places, translation units or
+    recordings still reveals only these bits. Absolute paths in the value are ignored, because they
+    differ between checkouts.
     """
     value = value.strip(b"\"'")
     if b"/" in value:
@@ -51,7 +52,7 @@ def value_mark(value: bytes) -> bytes:
 
 
 def string_marks(text: bytes) -> bytes:
-    """Returns the `value_mark` of every string and character literal in C or C++ source."""
+    """Returns a two-byte hash of each string and character literal in C or C++ source, joined."""
     pieces = (match[0] for match in _LITERAL_OR_COMMENT.finditer(text))
     return b"".join(value_mark(piece) for piece in pieces if not piece.startswith(b"/"))
 

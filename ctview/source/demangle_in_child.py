@@ -21,7 +21,10 @@ class _Child:
         atexit.register(self._end)
 
     def demangle(self, symbol: str, longest: int) -> str:
-        """Returns the name, or "" if it is longer than `longest` or the symbol is not valid."""
+        """Demangles a symbol in the child process.
+
+        Returns "" if the symbol is not valid, or if its name would exceed `longest` characters.
+        """
         with self._lock:
             if self._deaths >= _MOST_DEATHS or not symbol.isprintable():
                 return ""

@@ -21,7 +21,10 @@ def head_of(content: bytes) -> bytes:
 
 
 def decode_head(head: bytes) -> TextHead | None:
-    """Decodes the start of a file as UTF-8, marked UTF-16 or cp1252. Binary data gives None."""
+    """Decodes the start of a file as UTF-8, UTF-16 with a byte order mark, or cp1252.
+
+    Returns None for binary data.
+    """
     from charset_normalizer import from_bytes
 
     # The library's defaults are made for prose, and misread source code and compiler output.

@@ -93,13 +93,13 @@ class Signature:
 
 
 def undecorated(name: str) -> str:
-    """Demangles a name, and strips what compilers, linkers and gprof add to it."""
+    """Demangles a function name, and strips additions such as `[clone .cold]` or `@plt`."""
     name = _DECORATION.sub("", demangle(name.strip()))
     return name if "(" in name or ":" in name else _CLONE.sub("", name)
 
 
 def fortran_name(symbol: str) -> tuple[str, str] | None:
-    """Returns the module and procedure in a gfortran or Flang symbol."""
+    """Returns (module, procedure) for a gfortran or Flang module procedure's symbol, or None."""
     match = _FORTRAN_MODULE.fullmatch(symbol)
     return (match[1] or match[3], match[2] or match[4]) if match else None
 
@@ -155,7 +155,10 @@ def cpp_signature(name: str) -> Signature | None:
 
 
 def _after_returned_lambda(tokens: list[str]) -> list[str]:
-    """Strips a lambda return type, as `std::for_each` has, from a demangled name's tokens."""
+    """Removes the return type from the tokens of a demangled name, if that type is a lambda.
+
+    For example, `std::for_each` returns the lambda that it was given.
+    """
     words = [at for at, token in enumerate(tokens) if token not in _QUALIFIERS]
     in_lambda = False
     for before, at in pairwise(words):

@@ -20,10 +20,10 @@ _NO_FETCHING = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 
 
 def recent_changes(files: Sequence[str]) -> dict[int, int]:
-    """Returns the number of recent git commits that changed each file, by index in `files`.
+    """Returns {index in `files`: number of recent git commits that changed that file}.
 
-    Only the checkout that holds most of the non-system files is used. A shallow clone gives
-    nothing.
+    Only the checkout that holds most of the non-system files is used. The result is empty for a
+    shallow clone.
     """
     checkout_of = cache(_checkout_of)
     own = {n: os.path.realpath(path) for n, path in enumerate(files) if not is_system_path(path)}

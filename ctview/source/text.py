@@ -34,7 +34,10 @@ def read_text(path: Path) -> str:
 
 
 def open_regular(path: Path) -> BinaryIO:
-    """Opens a regular file without blocking. Anything else raises `CtviewError`."""
+    """Opens a regular file for binary reading, without ever blocking.
+
+    Raises `CtviewError` for a folder, pipe or device, or if the file cannot be opened.
+    """
     try:
         mode = os.stat(path).st_mode
         if not stat.S_ISREG(mode):

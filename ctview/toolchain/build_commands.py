@@ -1,4 +1,4 @@
-"""Splits the shell line of a build rule into commands, skipping `cd`, `env` and launchers."""
+"""Splits the shell line of a build rule into commands, without `cd` or prefixes like `ccache`."""
 
 from __future__ import annotations
 
@@ -30,9 +30,10 @@ class BuildCommand(NamedTuple):
 
 
 def commands_in(line: str, folder: str) -> Iterator[BuildCommand]:
-    """Yields the commands in a shell line that starts in `folder`, following any `cd`.
+    """Yields the commands in a shell line, each with its working directory.
 
-    Raises ValueError for an unclosed quote.
+    That directory is `folder` at first, and changes with each `cd`. Raises ValueError for an
+    unclosed quote.
     """
     for words in literal_commands(line) or _split_loosely(line):
         if words[0] == "cd":
@@ -62,7 +63,11 @@ def without_launchers(words: Sequence[str], folder: str) -> BuildCommand | None:
 
 
 def _split_loosely(line: str) -> list[list[str]]:
-    """Splits a shell line that `literal_commands` rejects into commands, dropping redirections."""
+    """Splits a shell line approximately into the words of each command, dropping redirections.
+
+    It is the fallback for lines with pipes, variables or other syntax that `literal_commands`
+    rejects.
+    """
     commands: list[list[str]] = [[]]
     words = iter(shlex.split(line))
     for word in words:

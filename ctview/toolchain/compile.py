@@ -1,4 +1,4 @@
-"""Represents the compile of one source file, in a form that can be modified and run again."""
+"""Represents the compiler command for one source file, so that it can be modified and rerun."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Compile:
 
     @property
     def libtool_pic_path(self) -> str:
-        """The path at which libtool would put the position-independent version of this object."""
+        """The path at which libtool would put the -fPIC version of this compile's object file."""
         folder, name = os.path.split(self.output_path or "")
         return os.path.join(folder, ".libs", name)
 
@@ -151,8 +151,9 @@ def compiles_of(
 ) -> list[Compile]:
     """Splits a compiler driver's command into one `Compile` for each source file.
 
-    If the command also links, the linker's arguments are dropped and `-c` is added. An input that
-    is not a source stays among the options, as it may be the value of an unknown option.
+    If the command also links, the linker's arguments are dropped and `-c` is added. Any other word
+    that is not a source file is kept among the options, because it may be the value of an option
+    that ctview does not know.
     """
     arguments = arguments_of(words)
     is_link = links(arguments)

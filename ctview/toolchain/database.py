@@ -55,8 +55,8 @@ def read_database(path: Path, warn: Callable[[str], None] | None = None) -> list
     compiled = {compile_.path for compile_ in compiles}
     if skipped := [(file, program) for file, program in not_understood if file not in compiled]:
         message = (
-            f"{path} has source files whose commands ctview does not recognize as compiles "
-            f"({len(skipped)}, such as {skipped[0][0]}, whose command runs {skipped[0][1]})"
+            f"{path} has commands that ctview does not recognize as compiles, for {len(skipped)} "
+            f"of its source files (such as {skipped[0][0]}, whose command runs {skipped[0][1]})"
         )
         if not compiles:
             raise CtviewError(message)
@@ -75,7 +75,8 @@ def _commands_of(entry: dict[str, Any], folder: str) -> list[BuildCommand]:
 def _is_front_end(command: BuildCommand) -> bool:
     """Returns whether the command is a compiler's internal front end, such as `cc1plus`.
 
-    Bear lists such commands in addition to the driver that started them.
+    Bear, a tool that writes compilation databases, lists such a command in addition to the compiler
+    driver that started it.
     """
     program, *arguments = command.words
     is_clang = bool(arguments) and arguments[0].startswith(("-cc1", "-fc1"))

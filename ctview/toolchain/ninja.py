@@ -38,9 +38,10 @@ def read_dependencies(
 ) -> dict[str, list[str]]:
     """Returns a map from each output of a ninja build to the files that it has to wait for.
 
-    These are its inputs in the manifest, and the generated headers that .ninja_deps lists for it.
-    `made` holds one output of each step that ran. The other outputs of such a step are made to
-    depend on that output, so that a critical path through them includes the step's time.
+    These are its inputs in the build file `name`, and the generated headers that .ninja_deps lists
+    for it. A step can have several outputs, but is timed under only one. `made` holds that one for
+    each step that ran. The step's other outputs are mapped to it, so that a critical path through
+    them includes the step's time.
     """
     manifest = read_manifest(folder, name)
     # The outputs of one step share one list of inputs, so the list's id identifies the step.
@@ -59,7 +60,7 @@ def read_dependencies(
 def read_manifest(
     folder: str, name: str = "build.ninja", *, with_order_only: bool = True
 ) -> dict[str, list[str]]:
-    """Parses a ninja manifest, and returns a map from each output to its inputs.
+    """Parses a manifest such as build.ninja, and returns a map from each output to its inputs.
 
     Paths are absolute or relative to the folder. The map is empty if there is no manifest. The
     outputs of one build statement share one list object. Inputs from dyndep files, such as modules,

@@ -18,7 +18,7 @@ _TIMEOUT = 20.0  # seconds
 
 
 class Answer(NamedTuple):
-    """The result of a query: whether the tool exited with 0, and its stdout and stderr."""
+    """The result of running a tool: whether it exited with 0, and its stdout and stderr."""
 
     ok: bool
     output: str
@@ -73,10 +73,10 @@ class ToolQueries:
 
 
 def with_known_family(compile_: Compile) -> Compile:
-    """Returns the compile with `family` filled in, running the compiler's `--version` if needed.
+    """Returns the compile with its `family` set to GCC or CLANG, if the compiler is one of them.
 
-    That is needed for a name such as `c++` or `mpif90`. Do not call this while a build is running,
-    because the compiler may be one of that build's outputs.
+    For a name such as `c++` or `mpif90`, this runs the compiler with `--version`. Do not call it
+    while a build is running, because the compiler may be one of that build's outputs.
     """
     if compile_.family:
         return compile_

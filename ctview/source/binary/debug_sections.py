@@ -26,7 +26,10 @@ _PACKAGED = {1: "info", 3: "abbrev", 6: "str_offsets", 8: "rnglists"}  # columns
 
 
 def debug_sections(elf: ElfFile, *, split: bool = False) -> dict[str, Section]:
-    """Returns the DWARF sections needed for functions and lines, by name without `.debug_`."""
+    """Returns the DWARF sections that are needed to look up functions and source lines.
+
+    The keys are names such as `info` for `.debug_info`. Set `split` for a .dwo or .dwp file.
+    """
     sections = {}
     for section in elf.iter_sections():
         prefix, _, name = section.name.partition("debug_")

@@ -41,7 +41,7 @@ class Reader:
     def fixed(self, size: int) -> int:
         start, self.at = self.at, self.at + size
         if self.at > len(self.data):
-            raise IndexError("past the end of the section")
+            raise IndexError("a value extends past the end of its DWARF section")
         return int.from_bytes(self.data[start : self.at], self.order)
 
     def number(self, signed: bool = False) -> int:
@@ -54,7 +54,7 @@ class Reader:
             shift += 7
             if byte < 128:
                 return value - (1 << shift) if signed and byte & 64 else value
-        raise ValueError("a number has no end")
+        raise ValueError("a LEB128 number in the DWARF data is too long")
 
     def text(self) -> bytes:
         start, self.at = self.at, self.data.index(0, self.at) + 1

@@ -38,10 +38,10 @@ def is_unoptimized(skeleton: Unit) -> bool:
 
 
 def _keeps_variables_in_place(unit: Unit, signs: tuple[int, ...]) -> bool:
-    """Returns whether a compilation unit's variables look unoptimized.
+    """Returns whether a compilation unit's variables have fixed locations, as they do at -O0.
 
-    The unit must have variables, none with a location list, and no entry with an attribute in
-    `signs`.
+    The result is False if there are no variables, or if one has a DWARF location list. It is also
+    False if a function or variable has one of `signs`, the DW_AT codes that indicate optimization.
     """
     holders = (_NAMESPACE, _MODULE, _FUNCTION, _INLINED, _BLOCK)
     tags, has_frames, has_variables = (_FUNCTION, _PARAMETER, _VARIABLE), False, False

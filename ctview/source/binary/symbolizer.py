@@ -46,7 +46,10 @@ class Binary:
         self._frames = lru_cache(maxsize=100_000)(self._find_frames)
 
     def frames_at_offset(self, file_offset: int) -> list[SourceFrame]:
-        """Returns the frames at a file offset: the innermost inlined call, then its callers."""
+        """Returns the function, source file and line of the instruction at an offset in the binary.
+
+        Inlined code gives several frames: the innermost inlined call, then its callers.
+        """
         with self._lock:
             return list(self._frames(file_offset))
 
@@ -68,7 +71,10 @@ class Binary:
 
     @property
     def problem(self) -> str | None:
-        """Why the binary has no line information, as a phrase to follow its name, or None."""
+        """Why the binary has no source lines, or None if it has them.
+
+        The text is meant to follow the binary's name, as in `is not an ELF file, or is damaged`.
+        """
         with self._lock:
             if self._image is None:
                 return self._failure

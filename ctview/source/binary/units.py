@@ -26,7 +26,7 @@ Ranges = list[tuple[int, int]]
 
 @dataclass(eq=False)
 class Dwarf:
-    """The debug sections of one file, by their names without `.debug_`."""
+    """The raw DWARF sections of one file, keyed by names such as `info` for `.debug_info`."""
 
     sections: dict[str, bytes]
     order: ByteOrder
@@ -130,9 +130,9 @@ class Unit:
 
     @cached_property
     def whole(self) -> Unit | None:
-        """The unit that holds the debug entries: this unit, or its split unit in a .dwo file.
+        """The compilation unit that holds this unit's DWARF entries, or None if that is missing.
 
-        It is None if the .dwo file is needed but was not found.
+        Normally it is this unit. With -gsplit-dwarf it is the matching unit in a .dwo or .dwp file.
         """
         if self.split_id is None:
             return self
@@ -181,9 +181,10 @@ class Unit:
                 skipping += 1
 
     def text(self, form: int, value: int, home: str = "info") -> str | None:
-        """Returns the string for a raw attribute value of a string form, or None for other forms.
+        """Returns the string that a raw DWARF attribute value refers to.
 
-        `home` names the section that the value was read from, where inline strings are stored.
+        Returns None if `form`, a DW_FORM code, is not one for strings. `home` names the section
+        that the value was read from, which is where a DW_FORM_string is stored.
         """
         dwarf: Dwarf | None = self.dwarf
         if form in forms.STRING_INDEXES:

@@ -111,7 +111,10 @@ class _Index:
             by_scope.setdefault(definition.signature.scope[-1:], []).append(position)
 
     def candidates(self, wanted: Signature) -> list[Definition]:
-        """Returns a superset of the definitions that match a signature, in source order."""
+        """Returns the definitions whose name and innermost scope fit `wanted`, in source order.
+
+        This is a quick filter, so some of them may still not match the signature.
+        """
         by_scope = self._by_name.get(wanted.name, {})
         scopes = {wanted.scope[-1:], wanted.written_scope[-1:]} if wanted.scope else by_scope.keys()
         positions = sorted(position for scope in scopes for position in by_scope.get(scope, ()))

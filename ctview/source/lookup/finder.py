@@ -25,7 +25,7 @@ _MAX_SAME_NAME_FILES = 200
 
 @dataclass(frozen=True)
 class SourceOptions:
-    """The user's options that say where source is."""
+    """The command-line options that say where to find source files: --source, --map, --binary."""
 
     folders: tuple[Path, ...] = ()  # --source
     maps: tuple[tuple[str, str], ...] = ()  # --map OLD=NEW
@@ -41,7 +41,10 @@ class SourceFinder:
     """
 
     def __init__(self, options: SourceOptions, near: Sequence[str] = ()) -> None:
-        """`near` holds the paths of the opened reports, whose directories are searched too."""
+        """Sets up the search for source files, without reading any yet.
+
+        `near` holds the paths of the opened profiles or reports, whose folders are searched too.
+        """
         self._options, self._near = options, tuple(near)
         self._binary = None
         if options.binary:
@@ -75,7 +78,11 @@ class SourceFinder:
     def function(
         self, name: str, file: str | None = None, line: int | None = None
     ) -> Found | Missing:
-        """Finds a function's definition by file and line, else by --binary, else by name."""
+        """Finds where a function is defined, or returns a `Missing` that says why it cannot.
+
+        It uses `file` and `line` if given, else the debug information of the --binary program, else
+        a search of the source files for the name.
+        """
         return self._allowed(self._function(name, file, line))
 
     def could_be_in(self, name: str, path: Path) -> bool:
@@ -91,9 +98,10 @@ class SourceFinder:
             return any(self._search.among(meaning, [path]) for meaning in possible_signatures(name))
 
     def _allowed(self, place: Found | Missing) -> Found | Missing:
-        """Replaces a result with `Withheld` if lookups are confined and it is outside the folders.
+        """Returns `place`, or `Withheld` if the file must not be shown in output that is shared.
 
-        This is needed because a profile from someone else can name any file on this machine.
+        With the option `is_confined`, only files under the current folder or a --source folder may
+        be shown, because a profile from someone else can name any file on this machine.
         """
         if isinstance(place, Missing) or not self._options.is_confined:
             return place
@@ -101,7 +109,9 @@ class SourceFinder:
         folders = (Path(), *self._options.folders)
         if any(path.is_relative_to(os.path.realpath(folder)) for folder in folders):
             return place
-        return Withheld("Only files under the current folder or --source DIR are quoted.", path)
+        return Withheld(
+            "Source is shown only for files under the current folder or --source DIR.", path
+        )
 
     @property
     def _places(self) -> SearchFolders:
@@ -176,7 +186,10 @@ class SourceFinder:
         elif problem := self._binary.problem:
             remedy = f"{os.path.basename(self._binary.path)} {problem}."
         else:
-            remedy = "The binary has no line for it; it may be in a library. Pass --source DIR."
+            remedy = (
+                "The --binary file has no source line for this function, which may be in a "
+                "library. Pass --source DIR."
+            )
         if self._search.cut_short:
             remedy = "There was too much source to search: pass a narrower --source DIR."
         return Missing("No definition was found. " + self._places.advice(remedy))

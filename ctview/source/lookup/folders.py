@@ -69,8 +69,8 @@ class SourceTree:
 class SearchFolders:
     """The folders to search for source files.
 
-    In order of priority: those given with --source, those of the reports, and the working
-    directory.
+    In order of priority: those given with --source, those that hold the opened profiles or reports,
+    and the working directory.
     """
 
     def __init__(self, folders: Sequence[Path], reports: Sequence[str]) -> None:
@@ -91,7 +91,11 @@ class SearchFolders:
         self.trees.append(SourceTree(folder for folder in working if folder not in beside))
 
     def advice(self, otherwise: str) -> str:
-        """Returns advice for a failed source search: a specific problem, or else `otherwise`."""
+        """Returns advice to show when a source file was not found.
+
+        The advice is `otherwise`, unless a --source folder is invalid or has too many files to
+        search.
+        """
         for folder in self.given:
             if not os.path.isdir(folder):
                 return f"--source {folder} is not a folder."
@@ -109,7 +113,11 @@ def real(path: Path) -> Path:
 
 
 def _shared_folders() -> set[Path]:
-    """Returns folders that hold many unrelated projects, whose subfolders are not searched."""
+    """Returns folders such as /tmp and the home folder, which hold many unrelated projects.
+
+    The search for source files does not enter their subfolders, unless --source names such a
+    folder.
+    """
     home = Path(os.path.expanduser("~"))
     names = ("/", "/home", "/Users", "/usr", "/opt", "/var", "/mnt", "/tmp", tempfile.gettempdir())
     return {real(folder) for folder in (home, home / "Downloads", *map(Path, names))}

@@ -15,7 +15,7 @@ from ctview.source.lookup.results import Missing
 from ctview.source.system_paths import is_installed
 
 _WINDOWS = re.compile(r"[A-Za-z]:|.*\\")
-_USE_COPY = "If you have a copy, pass --map OLD=NEW."
+_USE_COPY = "If you have a copy of the file, pass --map OLD=NEW to say where it is."
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,10 @@ class Matches:
 
 
 def resolve(path: str, maps: Sequence[tuple[str, str]], places: SearchFolders) -> Matches | Missing:
-    """Finds the local files for a path in a report: by --map, as written, or by its last parts."""
+    """Finds the files on this machine that a source path in a profile or report may refer to.
+
+    It tries the --map rules, then the path as written, then files whose paths end the same way.
+    """
     if not path or (path.startswith("<") and path.endswith(">")):
         return Missing(f"{path or 'An empty path'} is not a file.")
     slashed = path.replace("\\", "/")

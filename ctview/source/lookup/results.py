@@ -27,7 +27,10 @@ class Missing:
 
 @dataclass(frozen=True)
 class Withheld(Missing):
-    """The result of a lookup that found a file outside the folders that may be quoted."""
+    """The result of a lookup that found a source file which must not be shown.
+
+    Output that is meant for sharing shows only files under the current folder or a --source folder.
+    """
 
     path: Path
 

@@ -1,4 +1,4 @@
-"""Reads the code sections of a program or object file, and relocates its DWARF to match."""
+"""Reads the code sections and DWARF of a program or object file, at consistent addresses."""
 
 from __future__ import annotations
 
@@ -74,7 +74,10 @@ def read_layout(path: Path) -> CodeLayout:
 
 
 def _made_for_lto(path: Path) -> CtviewError:
-    return CtviewError(f"{path} has no machine code yet: pass the linked program, or drop -flto")
+    return CtviewError(
+        f"{path} was compiled with -flto, so it has no machine code: pass the linked program, "
+        "or compile without -flto"
+    )
 
 
 def _code_sections(headers: list[Any], *, is_object: bool) -> dict[int, CodeSection]:

@@ -27,7 +27,10 @@ Spans = list[tuple[int, int]]
 
 
 class Instruction(NamedTuple):
-    """One row of a disassembly listing. Rows that are headings or gaps have no addresses."""
+    """One line of disassembly: an instruction's text and the addresses of its bytes.
+
+    A line may also be a heading or `...`, and then has no addresses.
+    """
 
     text: str
     addresses: range = range(0)
@@ -38,7 +41,8 @@ def instructions(
 ) -> list[Instruction]:
     """Disassembles the machine code of a source line, with `...` where other code intervenes.
 
-    If there is too much code to show, the instructions whose addresses are in `costs` are kept.
+    `costs` maps each sampled address to its cost. If there is too much code to show, only the
+    sampled instructions are kept.
     """
     costs = costs or {}
     runs = list(_runs(code, sorted(code.spans.get(line, ()))))
@@ -100,7 +104,7 @@ def _run_objdump(code: FileCode, options: list[str]) -> str:
     except ToolError as error:
         if _UNKNOWN_MACHINE not in str(error) or code.machine not in _OBJDUMPS:
             raise
-    hint = "objdump cannot read this processor's code, so install its cross binutils"
+    hint = "objdump cannot read this processor's code, so install cross binutils for it"
     return run_tool(_OBJDUMPS[code.machine], arguments, install_hint=hint)
 
 

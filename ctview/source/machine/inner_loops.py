@@ -71,9 +71,10 @@ _PATTERNS = {
 
 
 class MachineLoop(NamedTuple):
-    """The properties of one machine code loop.
+    """What one loop in machine code does: its cost, branches, floating-point sums and strides.
 
-    A compiler may emit several for one source loop, such as a vectorized body and a remainder.
+    A compiler may emit several such loops for one source loop, such as a vectorized body and a
+    remainder.
     """
 
     cost: float

@@ -23,7 +23,7 @@ _READ_LOCK = threading.Lock()
 
 @dataclass
 class FileCode:
-    """The address ranges in a binary of each line of one source file."""
+    """Maps each line of one source file to the address ranges of its machine code in a binary."""
 
     binary: Path
     sections: list[CodeSection]
@@ -97,7 +97,7 @@ def _add_unit(code: FileCode, unit: Unit, table: LineTable, is_ours: Callable[[i
         if is_ours(file):
             code.add(line, low, high)
     if unit.whole is None:
-        code.doubt = f"a .dwo file of {code.binary} is missing or stale: build it again"
+        code.doubt = f"a .dwo file of {code.binary} is missing or stale: rebuild the binary"
         return
     for file, line, ranges in inlined_calls(unit.whole):
         for low, high in ranges if is_ours(file) else ():

@@ -105,7 +105,10 @@ class _Scanner:
         return functions
 
     def _end(self, opening: re.Match[str]) -> int:
-        """Returns the position after a body in braces, or after the expression of a `=>`."""
+        """Returns the text position just after the body that starts at `opening`.
+
+        The body is a block in braces, or a C# expression from `=>` to `;`.
+        """
         depth, closer = (1, "}") if opening[0] == "{" else (0, ";")
         for match in _BRACES.finditer(self._code, opening.end()):
             depth += (match[0] == "{") - (match[0] == "}")

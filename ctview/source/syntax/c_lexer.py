@@ -1,4 +1,4 @@
-"""The one definition of C and C++ comments, literals, directives and line markers.
+"""Defines the regular expressions for C and C++ comments, literals, directives and line markers.
 
 Code that must scan a file in a single pass builds its own regular expression from these patterns.
 """
@@ -40,7 +40,7 @@ def directive_pattern(names: str = r"\w*+") -> re.Pattern[str]:
 
 
 def blanked(text: str) -> str:
-    """Returns a space and the text's newlines, to replace the text without renumbering lines."""
+    """Returns a blank replacement for `text` that keeps line numbers: a space and its newlines."""
     return " " + "\n" * text.count("\n")
 
 

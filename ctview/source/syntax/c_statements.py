@@ -54,8 +54,8 @@ def c_bodies(text: str) -> Iterator[Body]:
 def c_loops(text: str) -> list[range]:
     """Returns the line range of each loop in C or C++ source, outer loops first.
 
-    Every block is read, so loops in local classes and in functions that a macro opens are found
-    too.
+    Every `{}` block is read, so this also finds loops in local classes, and in functions that are
+    declared by a macro.
     """
     tokens = _Tokens("{" + code_only(text, csharp=False) + "}", lenient=True)
     reader = _Reader(tokens, Body("", []))
@@ -170,7 +170,7 @@ class _Reader:
             at += 1
 
     def _close(self, end: int) -> int:
-        """Closes the loops and branches whose body ends at token `end`.
+        """Sets the last line of each open loop or branch whose body ends at token index `end`.
 
         Returns the index of the next token to read.
         """

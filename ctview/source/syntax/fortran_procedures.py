@@ -79,7 +79,10 @@ def _opening(statement: str) -> tuple[str, str] | None:
 
 
 def _define(opened: list[_Unit], last: int | None) -> list[Definition]:
-    """Removes the innermost open program unit, and returns a definition for each of its names."""
+    """Pops the innermost Fortran program unit from `opened`, as it ends on line `last`.
+
+    Returns a definition for each name of that program or procedure, and none for a module.
+    """
     kind, name, line, alias = opened.pop()
     if kind == "module" or not (name or last):
         return []
@@ -95,7 +98,7 @@ def statements(lines: list[str], fixed_suffix: bool) -> Iterator[tuple[int, str,
     """Yields the first line number, simplified text and original text of each Fortran statement.
 
     In the simplified text, called the shape, strings and labels are removed, and each `(...)` is
-    replaced by `@`.
+    replaced by `@`. `fixed_suffix` says whether the file's suffix suggests fixed-form source.
     """
     fixed = fixed_suffix and not any(re.match(r" {0,4}[abe-z]", line) for line in lines)
     joined: list[tuple[int, list[str], list[str]]] = []

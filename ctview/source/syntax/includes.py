@@ -59,7 +59,8 @@ def include_lines(text: str, *, only_certain: bool = False) -> Iterator[IncludeL
 def include_line(lines: Sequence[str], header: str) -> int | None:
     """Returns the number of the line that includes a header, or None if no line does.
 
-    If several `#include` lines match the end of the header's path, the first longest match wins.
+    An `#include` matches if the name in it is the end of the path `header`. If several match, the
+    one with the longest name wins, and among those the first.
     """
     wanted = "/" + header.replace("\\", "/")
     best, longest = None, 0

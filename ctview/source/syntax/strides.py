@@ -20,7 +20,10 @@ _INTRINSIC = re.compile(
 
 
 class WrongOrder(NamedTuple):
-    """A strided array access, and the outer loop that would make it sequential if innermost."""
+    """A suggested loop interchange, for an array access that has a large stride.
+
+    It names the access, and the outer loop that should be innermost to make the access sequential.
+    """
 
     access: str
     outer: str  # the counter of that loop

@@ -32,7 +32,7 @@ class Reduction(NamedTuple):
 def reduction(
     loop: Statement, body: Sequence[Statement], functions: Collection[str], *, is_fortran: bool
 ) -> Reduction | None:
-    """Returns the OpenMP reduction for a loop whose iterations share nothing but sums, or None.
+    """Returns an `omp simd reduction` pragma for a loop that only adds up sums, or None.
 
     The pragma promises that the iterations are otherwise independent. So the result is None if the
     loop stores anything else, or calls a function that might. In Fortran a call looks like an array
