@@ -53,7 +53,10 @@ def is_build(profile: Profile) -> bool:
 
 
 def build_schedule(profile: Profile) -> Schedule | None:
-    """Returns when each job of a build ran, or None unless the profile is of several timed jobs."""
+    """Returns when each job (compile, link or other command) of a build started and ended.
+
+    Returns None if the profile is not of a build, or has fewer than two jobs with known times.
+    """
     plan = schedule(profile) if len(profile.units) > 1 and is_build(profile) else None
     return plan if plan and len(plan.jobs) > 1 else None
 
@@ -61,9 +64,9 @@ def build_schedule(profile: Profile) -> Schedule | None:
 def _largest_cost(
     profile: Profile, plan: Schedule | None, finder: SourceFinder, found: list[Finding]
 ) -> Finding | None:
-    """Returns a finding for the costliest job, compiler phase or function.
+    """Returns a fallback finding that names the costliest build job, compiler phase or function.
 
-    Returns None if one of the findings in `found` already explains that cost.
+    Returns None if one of the more specific findings in `found` already explains that cost.
     """
     if not is_build(profile):
         if "functions" not in profile.views:

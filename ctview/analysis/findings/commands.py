@@ -1,4 +1,7 @@
-"""Builds the shell commands that findings suggest. Unknown parts are placeholders in capitals."""
+"""Builds the shell commands that ctview suggests to the user as the next step of a finding.
+
+A part that ctview does not know is written as a placeholder in capitals, such as BUILD_COMMAND.
+"""
 
 import os
 import re
@@ -17,7 +20,7 @@ from ctview.toolchain.shell import WORD, without_prompt
 
 TUNE_RUN = "ctview tune --run COMMAND"
 TUNE_RUN_AND_BUILD = f"{TUNE_RUN} --build BUILD_COMMAND"
-TRY_FLAGS = f"To measure what flags would gain, run `{TUNE_RUN_AND_BUILD}`."
+TRY_FLAGS = f"To measure what other compiler flags would gain, run `{TUNE_RUN_AND_BUILD}`."
 
 _REPORT_FLAG = re.compile(r" -ftime-report(?:-details)?(?= |$)")
 _REDIRECTION = re.compile(r"[12&]?>|(?<!\|)\|(?!\|)")
@@ -40,9 +43,9 @@ def path_word(path: str) -> str:
 
 
 def input_words(profile: Profile, finder: SourceFinder | None = None) -> str:
-    """Returns the ctview arguments that open a profile's input files again.
+    """Returns the shell-quoted arguments that make ctview open a profile's input files again.
 
-    Returns "" if that is not possible, as for a pipe or a live process, or needs over four files.
+    Returns "" if the input cannot be reopened (a pipe or a live process), or is over four files.
     """
     paths = [path for path in profile.inputs if path.endswith(".ctv")] or profile.inputs
     if profile.scope or not 0 < len(paths) <= _MOST_INPUTS:
@@ -64,21 +67,25 @@ def why(profile: Profile, header: str) -> str:
 
 
 def tune(profile: Profile, remedy: str) -> str:
-    """Returns the `ctview tune` command that tries only the given remedy on the profiled build."""
+    """Returns a `ctview tune` command that measures one way to speed up the profiled build.
+
+    `remedy` is the value for `--only`, such as `unity` or `precompiled-header`.
+    """
     if folder := path_word(_database_folder(profile)):
         return f"ctview tune {folder} --only {remedy}"
     return _on_clean_build(profile, f"ctview tune --only {remedy}")
 
 
 def record_build(profile: Profile) -> str:
-    """Returns the command that records a clean run of the profiled build."""
+    """Returns the `ctview record` command that profiles the same build again, from scratch."""
     return _on_clean_build(profile, "ctview record")
 
 
 def _on_clean_build(profile: Profile, command: str) -> str:
-    """Returns a shell line that runs the profiled build under `command`.
+    """Returns the shell line `COMMAND -- BUILD`, where BUILD repeats the profiled build.
 
-    A ninja build is cleaned first, because an up-to-date build would do nothing.
+    A ninja build is cleaned first, because an up-to-date build would do nothing. For any other
+    build, BUILD is the placeholder BUILD_COMMAND.
     """
     if ninja := _ninja_command(profile):
         return f"{ninja} -t clean && {command} -- {ninja}"
@@ -122,7 +129,8 @@ def _database_folder(profile: Profile) -> str:
 def _database_matches(database: str, profile: Profile) -> bool:
     """Returns whether a compile_commands.json file seems to belong to the profiled build.
 
-    The start of the file must name one of the build's sources, and the same kind of compiler.
+    Only the start of the file is read. It must name one of the build's sources, and must use Clang
+    if and only if the build did.
     """
     if not os.path.isfile(database):
         return False

@@ -1,4 +1,7 @@
-"""The advice texts of findings about slow compiles. The manual lists the measured speed-ups."""
+"""The advice that ctview gives for each cause of a slow compile.
+
+ctview's manual lists the speed-ups that were measured for this advice.
+"""
 
 from typing import NamedTuple
 
@@ -21,11 +24,11 @@ class CompileRemedy(NamedTuple):
 REMEDIES = {
     "huge-function": CompileRemedy(
         "Split {code} into smaller functions, and keep them from being inlined",
-        "Some passes grow faster than a function's size, so split the largest function.",
+        "Pass time can grow faster than a function's size, so split the largest function.",
     ),
     "register-allocation": CompileRemedy(
         "Keep the many values of {code} in an array, and loop over it",
-        "Too many values are live at once. An array and a loop avoid that.",
+        "Too many live values slow register allocation. An array and a loop avoid that.",
     ),
     "huge-initializer": CompileRemedy(
         "Fill the large global container of {file} from an array of plain data",
@@ -34,19 +37,21 @@ REMEDIES = {
     ),
     "variable-tracking": CompileRemedy(
         "",
-        "With the flag, the debugger sees fewer variables. To keep them, split the largest "
-        "function instead.",
+        "With this flag, the debugger sees fewer variables. If you need to see them all, split "
+        "the largest function instead.",
         gcc="-fno-var-tracking-assignments",
         clang="-gline-tables-only",
     ),
     "debug-info": CompileRemedy(
         "",
-        "The flag keeps line numbers, but drops types and local variables. To keep them, replace "
-        "deeply nested aliases with named structs instead.",
+        "This flag keeps line numbers in the debug info, but drops types and local variables. If "
+        "you need those, replace deeply nested aliases with named structs instead.",
         gcc="-g1",
         clang="-gline-tables-only",
-        fortran="The flag keeps line numbers, but drops types and local variables. To keep them, "
-        "import less from each module, with `use ..., only:`.",
+        fortran=(
+            "This flag keeps line numbers in the debug info, but drops types and local "
+            "variables. If you need those, import less from each module, with `use ..., only:`."
+        ),
     ),
     "templates": CompileRemedy(
         "Instantiate {code} less often in {file}",
@@ -59,7 +64,8 @@ REMEDIES = {
     ),
     "constexpr": CompileRemedy(
         "Compute the result of {code} in {file} at run time, on first use",
-        "The compiler interprets this code, which is far slower than computing it at run time.",
+        "The compiler interprets constexpr code, which is far slower than computing it at run "
+        "time.",
     ),
     "overloads": CompileRemedy(
         "Declare the operators that {code} calls as hidden friends",
@@ -68,24 +74,28 @@ REMEDIES = {
     ),
     "slow-parsing": CompileRemedy(
         "",
-        "A recording cannot tell overload resolution from macro expansion, but -ftime-report can.",
+        "`ctview record` cannot tell whether the parser's time goes to overload resolution or to "
+        "macro expansion, but -ftime-report can.",
         gcc="-ftime-report",
         clang="-ftime-report",
     ),
     "garbage-collection": CompileRemedy(
         "",
-        "The compiler then collects garbage less often, and needs more RAM.",
+        "With this flag, the compiler collects garbage less often, and needs more RAM.",
         gcc="--param ggc-min-expand=400",
     ),
     "checking-build": CompileRemedy(
         "Use a release build of the compiler, without dumps or plugins",
-        "With GCC, -fno-checking turns off some of the checks.",
+        "With GCC, -fno-checking turns off some of the compiler's self-checks.",
     ),
 }
 
 MACROS = "If macros expand through many levels of other macros, make the nesting shallower."
-TYPES_IN_TEMPLATES = "With -g, this time includes the types' debug info, which -g1 leaves out."
-SHOWS_THE_CODE = "That shows which code is slow to compile."
+TYPES_IN_TEMPLATES = (
+    "With -g, the time of templates includes writing debug info for their types, which -g1 "
+    "leaves out."
+)
+SHOWS_THE_CODE = "The new profile shows which code is slow."
 TRACE = "Add -ftime-trace to the flags, and open the .json beside the object file in ctview"
 NVCC_TRACE = "Add --fdevice-time-trace NAME to nvcc's flags, and open NAME.json in ctview"
 MSVC_DETAILS = "Add /d1reportTime and /d2cgsummary to the flags, and open the new log in ctview"
@@ -117,7 +127,8 @@ BACK_END = CompileRemedy(
 
 BUSY = Advice(
     "Measure again on an idle machine, with fewer jobs at once",
-    "Most likely the machine was busy or short of memory. Until then, use the user time.",
+    "Most likely the machine was busy or short of memory. Until you measure again, trust the "
+    "user time rather than the wall time.",
 )
 SLOW_FILES = Advice(
     "Move the sources and headers to a local disk",

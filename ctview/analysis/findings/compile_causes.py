@@ -1,7 +1,7 @@
 """Finds out why one translation unit is slow to compile.
 
-A family of compiler passes counts as a cause if it takes far more of the time than it does in
-ordinary code.
+A group of related compiler passes, such as register allocation, counts as a cause if it takes a far
+larger fraction of the compile time than it does for ordinary code.
 """
 
 from __future__ import annotations
@@ -51,7 +51,10 @@ def causes(job: CompileTimes) -> Iterator[Slowdown]:
             yield Slowdown(id, time, what, rows, culprits)
     checks = job.passes("checks")
     if CHECKING in job.unit.facts or _stands_out(job, sum_of(checks), 0.15):
-        doubt = "Checks inside other passes have no timer, so the real cost is higher."
+        doubt = (
+            "Self-checks that run inside other compiler passes have no timer, so the real cost "
+            "is higher."
+        )
         yield Slowdown(
             "checking-build", sum_of(checks), "Compiler self-checking", checks, (), doubt
         )
@@ -66,9 +69,10 @@ def _stands_out(
 
 
 def unlisted_time(job: CompileTimes) -> float:
-    """Returns the seconds that no row of a GCC -ftime-report table covers, or 0 for other inputs.
+    """Returns the part of a GCC -ftime-report's total, in seconds, that none of its rows lists.
 
-    In an excerpt of a report, a single missing row may account for all of that time.
+    Returns 0 for other kinds of input. If the input is only an excerpt of a report, all of this
+    time may belong to a single pass whose row was cut off.
     """
     is_table = job.is_gcc and job.is_time_report
     listed = sum_of([row for row in job.rows("passes") if row.name != UNACCOUNTED])
@@ -107,7 +111,9 @@ def _headers(job: CompileTimes) -> Iterator[Slowdown]:
     if rows and rows[0].name == "preprocessing" and _stands_out(job, rows[0].time, 0.35):
         yield Slowdown("headers", time, "Reading headers and macros", rows)
     elif is_slow and job.is_time_report:
-        doubt = "These timers cover the source file's own declarations too."
+        doubt = (
+            "These timers cover the source file's own declarations too, not only those in headers."
+        )
         yield Slowdown("headers", time, "Parsing headers", rows, (), doubt)
     elif is_slow:  # a recording has one row for the whole parser
         inside = min(time, job.time_in("headers"))
@@ -120,7 +126,10 @@ def _headers(job: CompileTimes) -> Iterator[Slowdown]:
     elif job.is_time_report and not job.is_gcc:
         rows = [row for row in job.rows("phases") if row.name.lower().startswith("front end")]
         if _stands_out(job, sum_of(rows), 0.7, 2.0):
-            doubt = "This report cannot tell headers from templates or constant evaluation."
+            doubt = (
+                "This report cannot tell headers from templates or constant evaluation: it gives "
+                "one time for the whole front end."
+            )
             yield Slowdown("headers", sum_of(rows), "The front end", rows, (), doubt)
 
 
@@ -129,9 +138,9 @@ def _back_end(job: CompileTimes) -> list[TimedEntry]:
 
 
 def _largest_function(job: CompileTimes) -> TimedEntry | None:
-    """Returns the function that dominates a compile's time, if there is one.
+    """Returns the function that takes longest to compile, or None if it does not stand out.
 
-    Its time is capped so as to exclude the front end and debug information.
+    The returned time is at most the compile's total minus the front end and debug information.
     """
     elsewhere = ("front-end", "templates", "constexpr", "lookup", "variable-tracking", "debug-info")
     for row in job.generated_functions(1):
@@ -155,7 +164,9 @@ def _initializer(job: CompileTimes) -> Slowdown | None:
     rows = [row for row in job.passes("warnings") if row.name == "access analysis"]
     if not _stands_out(job, sum_of(rows), 0.12, 0.2) or sum_of(_back_end(job)) < 2 * _MIN_SECONDS:
         return None
-    doubt = "Any function with thousands of temporaries would give the same timings."
+    doubt = (
+        "This is a guess: any function with thousands of temporaries would give the same timings."
+    )
     rows = _back_end(job)
     return Slowdown(
         "huge-initializer", sum_of(rows), "What looks like a huge initializer", rows, (), doubt
@@ -185,10 +196,10 @@ def _huge_function(job: CompileTimes) -> Slowdown | None:
         return None
 
     def exceeds(some: list[TimedEntry], usual: float) -> bool:
-        """Returns whether some passes take more than their `usual` share of the back end's time.
+        """Returns whether the passes in `some` take over the fraction `usual` of back-end time.
 
-        The excess must be larger than the sampling error. `callgraph construction` is left out,
-        because deferred template instantiation is counted there.
+        The excess must be larger than the sampling error. GCC's timer `callgraph construction` is
+        left out, because it also counts deferred template instantiation.
         """
         time = sum(row.time for row in some if row.name != "callgraph construction")
         return time - sqrt(time * _TICK) > usual * (whole + unlisted_time(job))
@@ -202,5 +213,7 @@ def _huge_function(job: CompileTimes) -> Slowdown | None:
         is_lopsided = exceeds(rows[:3], 0.5)
     if not is_lopsided and not (exceeds(every[:1], 0.7) and every[0].time >= _LONG):
         return None
-    doubt = "Ordinary code spreads its time more evenly over the passes."
+    doubt = (
+        "This is a guess: ordinary code spreads its time more evenly over the compiler's passes."
+    )
     return Slowdown("huge-function", whole, "What looks like one huge function", every, (), doubt)

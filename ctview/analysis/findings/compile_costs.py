@@ -1,4 +1,4 @@
-"""Looks up the times of one compile, or of a whole build, by table and by family of passes."""
+"""Looks up how long a compile or a whole build spends on each pass, header and template."""
 
 from __future__ import annotations
 
@@ -37,12 +37,12 @@ class TimedEntry(NamedTuple):
 
 
 def time_of(unit: Unit) -> float:
-    """Returns a job's seconds of CPU time, or else of user time, or else of wall time."""
+    """Returns a build job's seconds of CPU time, or else of user time, wall time, or 0."""
     return next((unit.total[metric] for metric in METRICS if metric in unit.total), 0.0)
 
 
 def is_fully_timed(unit: Unit) -> bool:
-    """Returns whether a job's time, as `time_of` gives it, is complete and not a lower bound."""
+    """Returns whether `time_of(unit)` covers all of a build job, rather than a part of it."""
     return next((metric for metric in METRICS if metric in unit.total), None) not in unit.partial
 
 
@@ -76,9 +76,10 @@ class CompileTimes:
 
     @property
     def title_end(self) -> str:
-        """Returns the end of a finding's title: a full stop, after ` (user time)` where needed.
+        """Returns the text that ends a finding's title: " (user time)." or just ".".
 
-        Findings use a time report's user time, whereas the tables rank it by wall time.
+        Findings about -ftime-report output use user time, whereas ctview's tables sort it by wall
+        time. The label explains why the figures differ.
         """
         return " (user time)." if self.metric == "user" != self.profile.metric else "."
 
@@ -106,22 +107,28 @@ class CompileTimes:
 
     @property
     def flags(self) -> list[str]:
-        """Returns the words of the compile command, or [] if unknown.
+        """Returns the words of the compile command, or [] if it is unknown.
 
-        A recording stores only the -O and -g flags.
+        For a profile from `ctview record`, only the -O and -g flags are known.
         """
         return (self.unit.facts.get(FLAGS) or self.unit.facts.get(COMMAND, "")).split()
 
     @property
     def is_time_report(self) -> bool:
-        """Returns whether the input times only compiler passes, not headers, templates or code."""
+        """Returns whether only compiler passes and phases were timed, as by -ftime-report.
+
+        Such an input has no times for individual headers, templates, functions or source lines.
+        """
         views = ("headers", "templates", "constexpr", *_CODE_VIEWS)
         return not any(map(self.places.get, views))
 
     def rows(
         self, view: str, *, inclusive: bool = False, metric: str = "", most: int = 0
     ) -> list[TimedEntry]:
-        """Returns the compile's rows in one table that have a non-zero time, the largest first."""
+        """Returns the non-zero times in the compile's table `view`, e.g. passes, largest first.
+
+        They are self times unless `inclusive` is set. `most` limits their number; 0 means all.
+        """
         column = (self.costs.total if inclusive else self.costs.own).get(metric or self.metric)
         if column is None:
             return []
@@ -133,7 +140,10 @@ class CompileTimes:
         ]
 
     def generated_functions(self, most: int) -> list[TimedEntry]:
-        """Returns the functions that take longest to compile; for MSVC, in the back end."""
+        """Returns up to `most` functions that take longest to compile, the slowest first.
+
+        For MSVC, only the time in the back end counts.
+        """
         return self.rows("functions", metric="backend" if self.is_msvc else "", most=most)
 
     def time_in(self, view: str) -> float:
@@ -192,9 +202,10 @@ def _find_in_bulk(
 
 
 def whole_build(profile: Profile, units: list[Unit]) -> CompileTimes | None:
-    """Sums the costs of all jobs as if they were one compile, to reveal thinly spread costs.
+    """Returns the times of all of a build's jobs, summed as if they were one compile.
 
-    Returns None if the jobs have no time metric in common.
+    This reveals a cost that is small in each file but large in total. Returns None if the jobs have
+    no time metric (CPU, user or wall) in common.
     """
     total = {m: profile.total[m] for m in profile.metrics if all(m in u.total for u in units)}
     if total.keys().isdisjoint(METRICS):

@@ -86,9 +86,10 @@ def _timed_units(profile: Profile) -> list[int]:
 
 
 def lacks_compiler_timings(job: CompileTimes) -> bool:
-    """Returns whether a job has no times for compiler passes, phases, headers or templates.
+    """Returns whether a build job has no times for compiler passes, phases, headers or templates.
 
-    That is so for a link, or for a run-time profile that was opened together with compile reports.
+    Examples are a link, and a program's run-time profile that the user opened together with
+    compile-time reports.
     """
     return not any(job.places.get(view) for view in ("passes", "phases", "headers", "templates"))
 
@@ -143,14 +144,15 @@ def _file_name(job: CompileTimes) -> str:
 
 
 def _top_three(rows: list[TimedEntry], job: CompileTimes) -> str:
-    """Formats the first three rows as `a (40%), b (20%) and c (5%)`, in shares of the compile."""
+    """Formats the first three rows as `a (40%), b (20%) and c (5%)` of the compile's time."""
     return listed([f"{named(row.name)} ({share(row.time, job.total)})" for row in rows[:3]])
 
 
 def _culprits(cause: Slowdown, job: CompileTimes) -> list[TimedEntry]:
-    """Returns the templates, functions or lines most responsible for a cause of a slow compile.
+    """Returns the headers, templates, functions or lines most responsible for a compile's slowdown.
 
-    They come from the first table in `cause.culprits` that explains enough of the time.
+    `cause.culprits` names the tables to search, in order. The rows come from the first table that
+    accounts for enough of the slowdown's time. Returns [] if none does.
     """
     for view in cause.culprits:
         rows = job.rows(view, inclusive=view == "headers", most=_SHOWN_ROWS)
@@ -162,10 +164,10 @@ def _culprits(cause: Slowdown, job: CompileTimes) -> list[TimedEntry]:
 
 
 def _advice(cause: Slowdown, job: CompileTimes, culprits: list[TimedEntry]) -> Advice:
-    """Returns the advice for a cause of a slow compile.
+    """Returns what the user should do about one cause of a slow compile, and why.
 
-    The action is a flag that removes the cost, or else an edit, or else a way to find the slow
-    code.
+    The suggestion is a compiler flag that removes the cost if there is one. Otherwise it is a
+    source edit or, if the slow code is unknown, a way to find that code.
     """
     remedy = advice.REMEDIES[cause.id]
     sentences = [(job.is_fortran and remedy.fortran) or remedy.why]
@@ -177,7 +179,7 @@ def _advice(cause: Slowdown, job: CompileTimes, culprits: list[TimedEntry]) -> A
             flags.append("-O1")
         switch = "" if advice.FOR_PASS.keys() & leading[:1] else _disable_pass_advice(job)
         if switch or flags:
-            sentences.append(switch or f"Without an edit, try {' or '.join(flags)}.")
+            sentences.append(switch or f"To avoid editing the source, try {' or '.join(flags)}.")
     elif cause.id == "headers" and leading[:1] == ["preprocessing"]:
         sentences.insert(0, advice.MACROS)
     elif cause.id == "templates" and _may_include_debug_info(job):
@@ -199,9 +201,9 @@ def _advice(cause: Slowdown, job: CompileTimes, culprits: list[TimedEntry]) -> A
 
 
 def _disable_pass_advice(job: CompileTimes) -> str:
-    """Returns a sentence that suggests the flag to turn off a costly compiler pass, or "".
+    """Returns a sentence that suggests a flag to turn off a costly compiler pass.
 
-    The pass must take at least a fifth of the compile.
+    Returns "" unless a pass that has such a flag takes at least a fifth of the compile time.
     """
     rows = [row for row in job.rows("passes", most=3) if row.time >= _LEADING * job.total]
     if not rows:
@@ -219,7 +221,10 @@ def _disable_pass_advice(job: CompileTimes) -> str:
 
 
 def _how_to_find_slow_code(job: CompileTimes) -> str:
-    """Returns the command or flag that shows which code is slow, where only passes were timed."""
+    """Returns advice on how to profile a compile again to see which source code is slow.
+
+    The advice is a compiler flag such as -ftime-trace or, for GCC, a `ctview record` command.
+    """
     if job.is_msvc:
         return advice.MSVC_DETAILS
     if job.is_nvcc:
@@ -235,7 +240,10 @@ def _may_optimize_fully(job: CompileTimes) -> bool:
 
 
 def _may_include_debug_info(job: CompileTimes) -> bool:
-    """Returns whether a GCC recording's template time may include debug info for the types."""
+    """Returns whether time counted as template instantiation may include writing debug info.
+
+    That can happen when `ctview record` profiles GCC with -g2 or higher, or with unknown flags.
+    """
     if not job.is_gcc or job.is_time_report:
         return False
     levels = ["-g0", *(flag for flag in job.flags if flag.startswith("-g"))]
@@ -312,7 +320,10 @@ def _is_front_end(name: str, view: str) -> bool:
 
 
 def _front_end_code(job: CompileTimes) -> list[TimedEntry]:
-    """Returns the three costliest templates, or headers if the input does not time templates."""
+    """Returns up to three templates that take the compiler's front end longest.
+
+    Returns headers instead for MSVC, and for a report that only summarizes a whole build.
+    """
     if job.is_msvc or WHOLE_BUILD in job.unit.facts:
         return job.rows("headers", inclusive=True, most=3)
     return job.rows("templates", most=3)
@@ -322,7 +333,9 @@ def _phase_finding(
     job: CompileTimes, view: str, rows: list[TimedEntry], passes: list[TimedEntry]
 ) -> Finding:
     lead, name = rows[0], compile_name(job)
-    evidence = f"Of the {seconds(job.total)} in {name}, the largest are {_top_three(rows, job)}."
+    evidence = (
+        f"Of the {seconds(job.total)} in {name}, the largest parts are {_top_three(rows, job)}."
+    )
     is_front_end = _is_front_end(lead.name, view)
     passes = [row for row in passes if _is_front_end(row.name, "passes") == is_front_end]
     if passes and view == "phases" and job.is_time_report:

@@ -16,14 +16,18 @@ _LEAST_SAVING = 0.5  # seconds
 _LEAST_SHARE = 0.03
 _NAMED = 3
 
-COMPILE_ONCE = "Put the repeated sources in one object library. With CMake, `tune` tries that."
+COMPILE_ONCE = (
+    "Put the repeated sources in one object library. With CMake, `ctview tune` tries that and "
+    "measures the gain."
+)
 DISABLE_STATIC = Advice(
     "./configure --disable-static",
     "Add your other configure options. The drawback: no static library is built or installed.",
 )
 ONE_KIND_OF_LIBRARY = Advice(
     "Turn off the static or the shared library, if you need only one",
-    "If you need both, they can often share the -fPIC objects, which changes the static code.",
+    "If you need both, they can often share the object files compiled with -fPIC. The static "
+    "library then has position-independent code too.",
 )
 
 
@@ -51,7 +55,7 @@ _CASES = (
         (Repeat.STATIC_AND_SHARED,),
         "Compiling for both static and shared libraries adds",
         "differed from another compile only in -fPIC and other shared-library flags, so the "
-        "objects may differ",
+        "object files may differ",
         ONE_KIND_OF_LIBRARY,
     ),
 )
@@ -60,7 +64,8 @@ _CASES = (
 def twice_findings(profile: Profile) -> Iterator[Finding]:
     """Yields the finding `compiled-twice` if a build spends long recompiling the same sources.
 
-    The saving counts only the costliest kind of repetition.
+    There are three kinds of repeat: the same effective flags, libtool's second compile, and static
+    plus shared libraries. The reported saving is that of the costliest kind only.
     """
     whole = sum(map(time_of, profile.units))
     by_kind: defaultdict[str, list[Unit]] = defaultdict(list)

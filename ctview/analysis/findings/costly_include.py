@@ -16,14 +16,16 @@ _FEWEST_UNITS = 3
 _MOST_LINES = 3
 
 COSTLY_INCLUDE = (
-    "The line may be needed, as most costly ones are. `ctview tune` tries compiling without it."
+    "The line may be needed, as most costly #include lines are. `ctview tune` tries compiling "
+    "without it."
 )
 
 
 def include_findings(profile: Profile) -> Iterator[Finding]:
     """Yields the finding `costly-include` if deleting one `#include` line might save much time.
 
-    This needs a complete include graph that was recorded, not estimated.
+    Yields nothing unless the profile has a complete, recorded graph of which file includes which.
+    An estimated graph is not enough.
     """
     graph, entries, metric = profile.includes, profile.entries, profile.metric or ""
     saved, whole = entries.costs.total.get(metric), profile.total.get(metric, 0.0)

@@ -1,4 +1,4 @@
-"""Explains page faults, from a process's timeline or from the totals of a run."""
+"""Explains a program's page faults, from counters sampled over time or from a run's totals."""
 
 from __future__ import annotations
 
@@ -51,7 +51,10 @@ _RECORD = "ctview record -- PROGRAM"
 
 
 def fault_findings(profile: Profile) -> list[Finding]:
-    """Returns one finding per pattern of page faults, about the process where it costs most."""
+    """Returns a finding for each pattern of page faults seen, such as steady memory growth.
+
+    If several processes show the same pattern, the finding describes the one that loses most time.
+    """
     processes = [timeline for timeline in profile.timelines if timeline.pid and timeline.times]
     by_id: dict[str, list[tuple[Finding, Timeline]]] = {}
     for timeline in nlargest(_EXAMINED, processes, key=_cost):
@@ -65,13 +68,17 @@ def fault_findings(profile: Profile) -> list[Finding]:
             cases = [case for case in cases if not _is_job(case[1])]
         if cases:
             worst = max((finding for finding, _ in cases), key=lambda finding: finding.stake)
-            also = " Other watched processes do the same." if len(cases) > 1 else ""
+            also = (
+                " Other watched processes show the same pattern of page faults."
+                if len(cases) > 1
+                else ""
+            )
             found.append(replace(worst, evidence=worst.evidence + also))
     return found
 
 
 def _matters(profile: Profile, timeline: Timeline, finding: Finding) -> bool:
-    """Returns whether a page-fault finding costs a noticeable share of the run's CPU time.
+    """Returns whether the page faults in a finding cost enough of the run's CPU time to report.
 
     Also returns True if the CPU time is unknown.
     """
@@ -258,7 +265,7 @@ class _ProcessFaults:
 def total_fault_findings(profile: Profile) -> list[Finding]:
     """Returns page-fault findings from whole-run totals, as perf stat and GNU time print them.
 
-    Each kind of finding is reported once, for the run where it costs most.
+    If the profile has several runs, each kind of finding is reported only for the worst run.
     """
     runs = [unit for unit in profile.units if WHOLE_SYSTEM not in unit.facts]
     found: list[Finding] = []
@@ -290,19 +297,23 @@ def _total_minor_faults(run: Unit, subject: str) -> Iterator[Finding]:
     peak = total.get("peak_memory")
     if peak and faults * _PAGE >= _REUSED * peak:
         id, claim = "fault-churn", "far more than its peak memory needs"
-        sizes = f"They cover at least {_size(faults * _PAGE)}, and the peak was {_size(peak)}."
+        sizes = (
+            f"The faults cover at least {_size(faults * _PAGE)}, and the peak memory was "
+            f"{_size(peak)}."
+        )
         evidence = f"{sizes} {evidence}"
         why = (
             "The program frees and reallocates memory, maps files repeatedly, or runs many "
-            "processes. Totals cannot tell which; a recording shows the cause and the line."
+            "processes. Fault totals cannot tell which; `ctview record` shows the cause and the "
+            "source line."
         )
     else:
         id, claim = "fault-count", "which may be a large part of its time"
         if kind == "page faults" and MAJOR_FAULTS not in total:
             evidence += " That assumes all are minor: perf did not count major faults separately."
         why = (
-            "Totals cannot tell new memory from memory that is freed and used again. A recording "
-            "shows the cause and the line."
+            "Fault totals cannot tell new memory from memory that is freed and used again. "
+            "`ctview record` shows the cause and the source line."
         )
     title = f"{subject} took {count} {kind}, {claim}."
     yield Finding(id, title, evidence, why, stake, action=_RECORD, saving=Saving(stake))
@@ -322,7 +333,8 @@ def _total_major_faults(run: Unit, subject: str) -> Iterator[Finding]:
         evidence += f", and {seconds(run.total['cpu'])} of CPU time." if "cpu" in run.total else "."
     title = f"{subject} took {rounded_count(faults)} major faults, which wait for a file or swap."
     why = (
-        "If a second run has few, the files were simply not cached yet. Otherwise a recording "
-        "shows the file or the swapping, and the line."
+        "If a second run has few major faults, the files were simply not cached yet. Otherwise "
+        "`ctview record` shows which file is read, or that memory is swapped, and at which "
+        "source line."
     )
     yield Finding("fault-disk", title, evidence, why, stake, action=_RECORD)

@@ -1,6 +1,7 @@
-"""The advice texts of findings about page faults. The manual lists the measured speed-ups.
+"""The advice that ctview gives for each pattern of page faults.
 
-In an action, `{place}` becomes ` at FILE:LINE` if the faulting line is known, or else nothing.
+In `Advice.action`, `{place}` becomes ` at FILE:LINE` if the faulting line is known, and is removed
+otherwise. ctview's manual lists the speed-ups that were measured for this advice.
 """
 
 from ctview.analysis.findings.commands import TUNE_RUN
@@ -9,18 +10,19 @@ from ctview.analysis.findings.finding import Advice
 GROWTH = Advice(
     "Free or bound the memory that grows{place}",
     "A leak checker (-fsanitize=leak) tells a leak from a cache. If the growth is intended, "
-    "madvise(MADV_HUGEPAGE) on large blocks makes it cheaper.",
+    "madvise(MADV_HUGEPAGE) on large blocks reduces the page faults.",
 )
 CHURN = Advice(
     "Reuse the buffer{place}, instead of freeing it and allocating it again",
-    "Memory that is returned to the kernel faults again on its next use. With glibc, setting both "
-    "MALLOC_MMAP_THRESHOLD_ and MALLOC_TRIM_THRESHOLD_ to 268435456 avoids that without an edit. "
-    f"To measure that, run `{TUNE_RUN}`.",
+    "Memory that is returned to the kernel faults again on its next use. With glibc, setting "
+    "both MALLOC_MMAP_THRESHOLD_ and MALLOC_TRIM_THRESHOLD_ to 268435456 avoids that without an "
+    f"edit. To measure the gain, run `{TUNE_RUN}`.",
 )
 COPY_ON_WRITE = Advice(
     "Start children with posix_spawn in place of fork",
-    "After a fork, the parent faults on each page that it next writes. If the faulting line fills "
-    "a fresh buffer, the cause is churn: reuse that buffer instead.",
+    "After a fork, the parent faults on each page that it next writes. If the faulting line "
+    "fills a fresh buffer, the cause is repeated freeing and allocating: reuse that buffer "
+    "instead.",
 )
 FILE_AGAIN = Advice(
     "Map the file that is read{place} once, and keep the mapping",
@@ -31,7 +33,9 @@ FILE_ONCE = Advice(
     "Nothing is read from disk, and one fault maps many pages, so a single pass is cheap.",
 )
 
-_SEE_MAPPINGS = "The Mappings table, which needs perf events, shows which it is."
+_SEE_MAPPINGS = (
+    "The Mappings table shows which of the two it is, but needs access to the kernel's perf events."
+)
 OR_CHURN = f" A buffer that is allocated and freed between samples looks the same. {_SEE_MAPPINGS}"
 OR_FILE = (
     f" A cached file that is mapped and unmapped between samples looks the same. {_SEE_MAPPINGS}"
@@ -48,12 +52,13 @@ _NOT_RANDOM = "Remove madvise(MADV_RANDOM) from the mapping that is read{place}"
 _POPULATE = "Add MAP_POPULATE to the mapping that is read{place}"
 
 DISK_WASTED = Advice(
-    _RANDOM, "That turns read-ahead off, which helps if each access needs only a page or two."
+    _RANDOM,
+    "MADV_RANDOM turns read-ahead off, which helps if each access needs only a page or two.",
 )
 DISK_SPARSE = Advice(
     _ANNOUNCE,
-    "The time goes to waiting for one page at a time. One call for all of a large file does not "
-    "help: only its start is read.",
+    "The time goes to waiting for one page at a time. One MADV_WILLNEED call for all of a large "
+    "file does not help: the kernel reads only the start of the file.",
 )
 DISK_DENSE = Advice(
     _NOT_RANDOM,
@@ -62,24 +67,26 @@ DISK_DENSE = Advice(
 )
 DISK_READ_WHOLE = Advice(
     _POPULATE,
-    "That reads it in one pass, so the part in use must fit in memory. MADV_RANDOM does not help.",
+    "MAP_POPULATE reads the mapping in one pass, so the part in use must fit in memory. "
+    "MADV_RANDOM does not help.",
 )
 DISK_PAGE_BY_PAGE = Advice(
     _NOT_RANDOM,
-    "The kernel can then read ahead. If the program does not set it, check that the disk's "
-    "/sys/block/*/queue/read_ahead_kb is not 0.",
+    "The kernel can then read ahead. If the program does not set MADV_RANDOM, check that the "
+    "disk's /sys/block/*/queue/read_ahead_kb is not 0.",
 )
 DISK_REPEATED = Advice(
     "Finish with one part of the file before starting the next, or allow more memory",
-    "The pages do not stay in memory. If the program drops them with POSIX_FADV_DONTNEED or "
-    "MADV_PAGEOUT, keep them instead.",
+    "The file's pages do not stay in memory between uses. If the program drops them with "
+    "POSIX_FADV_DONTNEED or MADV_PAGEOUT, keep them instead.",
 )
 DISK_SCATTERED = Advice(
     _ANNOUNCE,
-    "If the next pages are not known, use MADV_RANDOM for a few scattered ones, or MAP_POPULATE "
-    "for over a twentieth of a file that fits in memory.",
+    "If the program cannot know which pages it needs next, use MADV_RANDOM when it reads a few "
+    "scattered pages, or MAP_POPULATE when it reads over a twentieth of a file that fits in "
+    "memory.",
 )
-_UNKNOWN_ORDER = "The access pattern is not known."
+_UNKNOWN_ORDER = "The order in which the file is read is not known."
 DISK_UNKNOWN = Advice(_ANNOUNCE, f"{_UNKNOWN_ORDER} {DISK_SCATTERED.why}")
 DISK_UNKNOWN_WITHOUT_READ_AHEAD = Advice(
     _ANNOUNCE,
@@ -95,14 +102,14 @@ SWAP = Advice(
 _RETOUCHED = "the program or its allocator releases a few pages and uses them again"
 _NUMA = Advice(
     "grep numa_hint_faults /proc/vmstat",
-    f"Nothing needs changing. If this count rises with each burst, the cause is NUMA balancing; "
-    f"otherwise {_RETOUCHED}.",
+    "Nothing needs changing. If numa_hint_faults rises with each burst of faults, the cause is "
+    f"NUMA balancing; otherwise {_RETOUCHED}.",
 )
 BURSTS = {
     "off": Advice(
         "Nothing needs changing",
-        f"NUMA balancing is off on that machine, so most likely {_RETOUCHED}.",
+        f"NUMA balancing is off on the profiled machine, so most likely {_RETOUCHED}.",
     ),
-    "on": _NUMA._replace(why=f"NUMA balancing is on there. {_NUMA.why}"),
+    "on": _NUMA._replace(why=f"NUMA balancing is on for the profiled machine. {_NUMA.why}"),
     None: _NUMA,
 }

@@ -41,8 +41,9 @@ class FaultLocation:
 def fault_location(profile: Profile, metric: str, faults: float) -> FaultLocation:
     """Returns the source line and memory mapping with the most minor or major faults.
 
-    The tables cover all processes and the whole run, whereas the finding is about only `faults` of
-    those faults.
+    The profile counts faults by line and mapping only for all processes over the whole run.
+    `faults` is the number that the caller is explaining. The result's `place` and `in_file` are set
+    only if at least half of those faults must have happened there.
     """
     total = profile.total.get(metric, 0)
     line, mapping = _top(profile, "lines", metric), _top(profile, "mappings", metric)
@@ -67,9 +68,10 @@ def fault_location(profile: Profile, metric: str, faults: float) -> FaultLocatio
 
 
 def _top(profile: Profile, view: str, metric: str) -> tuple[int, float] | None:
-    """Returns the entry and self cost of a table's costliest row, or None if no row has a cost.
+    """Returns (index in `profile.entries`, self cost) for the costliest row of the table `view`.
 
-    Placeholder rows, whose names are in parentheses, are skipped.
+    Placeholder rows, whose names are in parentheses, are skipped. Returns None if no other row has
+    a cost.
     """
     costs, names = profile.entries.costs.own.get(metric), profile.entries.name
     if costs is None:
@@ -122,10 +124,10 @@ def describe_bursts(bursts: list[FaultInterval]) -> str:
 
 
 def reads_of(steps: list[FaultInterval], page: int) -> DiskReads:
-    """Returns how many bytes a process read from storage per major fault, and a sentence on it.
+    """Returns how many bytes a process read from storage per major fault, also as a sentence.
 
-    The kernel counts all of a process's reads from storage together. So the figure is only an upper
-    bound, unless the counters for read() calls show that those calls read little.
+    The kernel has one counter for the bytes read by page faults and by read() calls. So the
+    sentence gives only an upper bound, unless other counters show that read() calls read little.
     """
     measured = [step for step in steps if known(step.read)]
     read, faults = sum(step.read for step in measured), sum(step.major for step in measured)
@@ -149,9 +151,9 @@ def reads_of(steps: list[FaultInterval], page: int) -> DiskReads:
 
 
 def disk_advice(profile: Profile, where: FaultLocation, reads: DiskReads) -> tuple[str, Advice]:
-    """Returns a sentence on the access pattern of a faulting mapped file, and advice to match.
+    """Returns (a sentence on the order in which a mapped file is read, advice for that order).
 
-    The sentence is empty if the pattern is unknown.
+    The file is the one with the most major faults. The sentence is empty if the order is unknown.
     """
     access = _access(profile, where)
     if access is None or where.mapping is None:
@@ -184,7 +186,9 @@ def disk_advice(profile: Profile, where: FaultLocation, reads: DiskReads) -> tup
         is_sparse = major * reads.per_fault < 0.8 * access.extent and minor < 2 * major
     if is_sparse:
         return text + " Most of what is read ahead seems to go unused.", advice.DISK_WASTED
-    return text + " What is read ahead seems to be used.", advice.DISK_READ_WHOLE
+    return text + (
+        " The data that the kernel reads ahead seems to be used."
+    ), advice.DISK_READ_WHOLE
 
 
 def _access(profile: Profile, where: FaultLocation) -> FileAccess | None:

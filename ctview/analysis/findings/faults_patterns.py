@@ -1,4 +1,8 @@
-"""Recognises patterns in a process's page faults: growth, reuse, file reading and bursts."""
+"""Recognises patterns in a process's page faults over time.
+
+The patterns are memory growth, memory that is freed and reused, reading a mapped file, major
+faults, and small isolated bursts.
+"""
 
 from __future__ import annotations
 
@@ -64,9 +68,10 @@ class FaultInterval:
 
 
 def steps_of(timeline: Timeline) -> list[FaultInterval]:
-    """Returns the faults, memory growth and reads in each interval of a process's timeline.
+    """Returns a process's page faults, memory growth and reads between each pair of samples.
 
-    Cumulative counters are preferred to rates, because a merged sample keeps only its peak rate.
+    Cumulative counters are used rather than rates where both exist. When samples are merged to save
+    memory, only their peak rate is kept, which would overstate the faults.
     """
     times, usual = timeline.times, timeline.usual_interval()
     unknown = [nan] * len(times)
@@ -120,7 +125,10 @@ def steps_of(timeline: Timeline) -> list[FaultInterval]:
 
 
 def coarser(steps: list[FaultInterval], seconds: float) -> list[FaultInterval]:
-    """Joins intervals until each lasts `seconds`, so that results do not depend on --interval."""
+    """Merges consecutive sampling intervals until each lasts at least `seconds`.
+
+    The page-fault patterns that are found then do not depend on the user's --interval.
+    """
     joined: list[FaultInterval] = []
     for step in steps:
         last = joined[-1] if joined else None
@@ -141,10 +149,11 @@ def minor_faults(steps: Sequence[FaultInterval]) -> float:
 
 
 class FaultPatterns:
-    """Classifies the intervals of a process's timeline by their pattern of page faults.
+    """Classifies a process's sampling intervals by their pattern of page faults.
 
-    `growth`, `reuse`, `reading`, `major` and `bursts` each list the matching intervals. A list is
-    empty unless its pattern is sustained.
+    Each of these attributes lists the matching intervals, and is empty if the pattern is too brief:
+    `growth` (memory rises), `reuse` (many faults but no lasting rise), `reading` (a cached mapped
+    file is read), `major` (major faults) and `bursts` (small isolated bursts of minor faults).
     """
 
     def __init__(self, timeline: Timeline) -> None:
@@ -174,9 +183,10 @@ class FaultPatterns:
         self.major = self._major()
 
     def level(self, name: str, steps: list[FaultInterval]) -> float | None:
-        """Returns the median of a timeline series, such as RSS, over the given intervals.
+        """Returns the median of the measurement `name`, such as RSS, over some sampling intervals.
 
-        Intervals that were merged to save memory are used only if there are no others.
+        Intervals whose samples were merged to save memory are used only if there are no others.
+        Returns None if there are no values.
         """
         column = self.timeline.series.get(name)
         exact = [step for step in steps if not step.is_thinned] or steps
@@ -184,7 +194,10 @@ class FaultPatterns:
         return median(values) if (values := [*filter(known, values)]) else None
 
     def major_bursts(self) -> list[FaultInterval]:
-        """Joins the intervals with major faults into bursts, which end at each pause."""
+        """Merges the sampling intervals that have major faults into one interval per burst.
+
+        A pause in the faults ends a burst.
+        """
         bursts: list[FaultInterval] = []
         for step in self.major:
             if bursts and not _is_pause(bursts[-1], step.start - bursts[-1].end):
@@ -194,7 +207,7 @@ class FaultPatterns:
         return bursts
 
     def _major(self) -> list[FaultInterval]:
-        """Returns the intervals with major faults, or [] unless those are many or sustained."""
+        """Returns the sampling intervals with major faults, or [] if those are few and brief."""
         busy = [step for step in self._steps if step.major >= _MAJOR_RATE * step.length]
         fast = (step for step in self._fine if step.major >= _MAJOR_RATE * step.length)
         steps = _without_slow_intervals([step for step in fast if step.length > 0])
@@ -251,7 +264,10 @@ class FaultPatterns:
         return self._explains(step.gained, step)
 
     def _rises(self, steps: list[FaultInterval]) -> tuple[list[FaultInterval], list[FaultInterval]]:
-        """Splits the intervals with memory growth into (growth that stays, growth later freed)."""
+        """Splits the sampling intervals in which memory grew into two lists.
+
+        The first has the lasting growth, and the second the growth that is repeatedly freed again.
+        """
         teeth: list[list[FaultInterval]] = []
         run: list[FaultInterval] = []
         gained = lost = 0.0
@@ -273,9 +289,10 @@ class FaultPatterns:
     def _if_sustained(
         self, steps: list[FaultInterval], amounts: list[float], least: float
     ) -> list[FaultInterval]:
-        """Returns `steps` if their pattern is sustained, or [] for a one-off event or start-up.
+        """Returns `steps`, the intervals that show a page-fault pattern, if that pattern lasts.
 
-        `amounts` has each interval's faults or bytes, which must add up to at least `least`.
+        Returns [] for a one-off event or the program's start-up. `amounts` has each interval's
+        faults or bytes, which must add up to at least `least`.
         """
         if len(steps) < 2 or sum(amounts) < least:
             return []
@@ -293,14 +310,18 @@ class FaultPatterns:
 
 
 def _is_pause(burst: FaultInterval, gap: float) -> bool:
-    """Returns whether `gap` seconds without major faults end a burst, given the burst's rate."""
+    """Returns whether a gap of `gap` seconds is long enough to end a burst of major faults.
+
+    The slower the burst, the longer the gap must be.
+    """
     return gap >= _STEP_SECONDS and gap * burst.major / burst.length >= 20
 
 
 def _without_slow_intervals(steps: list[FaultInterval]) -> list[FaultInterval]:
-    """Drops the intervals with a low major-fault rate, which would join separate bursts.
+    """Returns `steps` without the sampling intervals whose major-fault rate is far below the peak.
 
-    They are dropped only if they hold at most 5% of the faults.
+    Such a trickle would make separate bursts look like one. Intervals are dropped only if together
+    they hold at most 5% of the faults.
     """
     faults = sum(step.major for step in steps)
     peak = max((step.major / step.length for step in steps), default=0)

@@ -46,9 +46,10 @@ class HotLoop(NamedTuple):
 
 
 def own_binaries(profile: Profile, finder: SourceFinder) -> Iterator[tuple[Path, dict[int, float]]]:
-    """Yields the path of each of the user's profiled binaries, with its CPU time by address.
+    """Yields (path, CPU seconds by code address) for each profiled executable of the user's own.
 
-    That is the --binary file if given, or else each recorded program that is unchanged on disk.
+    The executable is the --binary file if one was given. Otherwise it is each recorded program that
+    is still unchanged on disk. The dict is empty if no addresses were sampled.
     """
     paths = [finder.binary] if finder.binary else [Path(built.path) for built in profile.programs]
     for path in dict.fromkeys(paths):
@@ -89,9 +90,10 @@ def hot_loops(profile: Profile, finder: SourceFinder) -> list[HotLoop]:
 
 
 def compiled_copies(profile: Profile, finder: SourceFinder, loop: HotLoop) -> list[MachineLoop]:
-    """Returns the compiled copies of a source loop, found by disassembling the program.
+    """Returns the machine-code loops that a source loop was compiled to, found by disassembly.
 
-    If the profile has costs by address, only the copies that did much of the work are returned.
+    If the profile has costs by address, only those with at least a quarter of the source loop's
+    cost are returned.
     """
     from ctview.source.machine.inner_loops import machine_loops
     from ctview.source.machine.line_addresses import file_code
@@ -126,9 +128,10 @@ def _read_outline(path: Path, version: int) -> Outline:
 def loop_finding(
     id: str, profile: Profile, loops: list[HotLoop], kind: str, cause: str, action: str, advice: str
 ) -> Finding:
-    """Returns a finding about the first of `loops` that also lists the others.
+    """Returns a finding about the first of some hot loops with the same problem, naming the rest.
 
-    `kind` completes the title "40% is in ...", and `cause` says why such a loop is slow.
+    `kind` is a phrase such as "a loop that jumps through memory", for the title "40% is in KIND".
+    `cause` says why such a loop is slow, `action` what to do, and `advice` adds details.
     """
     first, metric = loops[0], time_metric(profile) or ""
     unit, whole = profile.metrics[metric], profile.total[metric]

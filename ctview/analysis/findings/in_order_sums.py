@@ -25,8 +25,9 @@ class InOrderSum(NamedTuple):
 def in_order_sums(profile: Profile, finder: SourceFinder) -> list[InOrderSum]:
     """Returns the hot loops that add floating-point numbers one at a time, the costliest first.
 
-    The source shows that a loop is a reduction, and the machine code shows how it adds. Compiler
-    remarks are not enough: they call a loop vectorized even if only the terms of its sum are.
+    The source must show a sum, and the machine code must show scalar additions. The compiler's
+    optimization remarks are not enough: they call a loop vectorized even if it computes the terms
+    in vectors and then adds them one by one.
     """
     sums = []
     for loop in hot_loops(profile, finder):
@@ -59,6 +60,6 @@ def sum_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
             "Each addition waits for the one before, even if the compiler calls the loop "
             "vectorized, because another order would round differently.",
             f"Put `{first.pragma}` above {first.place}, and compile with -fopenmp-simd",
-            "That needs -O2 or higher. It reorders only this sum, so its last digits may change. "
-            + commands.TRY_FLAGS,
+            "The pragma needs -O2 or higher. It reorders only this sum, whose last digits may "
+            "change. " + commands.TRY_FLAGS,
         )

@@ -33,9 +33,10 @@ _SLEEPS = re.compile(r"sleep|\bwait|_wait|poll\b|\bselect\b|\bpark\b", re.IGNORE
 
 
 def time_metric(profile: Profile) -> str | None:
-    """Returns the metric that best measures a program's run time: `cpu`, or else the default.
+    """Returns the name of the metric that best measures a program's run time.
 
-    Returns None if the default metric counts page faults or bytes.
+    That is `cpu` if the profile has it, or else the profile's default metric. Returns None if that
+    default counts page faults or bytes.
     """
     metric = "cpu" if profile.total.get("cpu") else profile.metric
     if not metric or "faults" in metric or profile.metrics[metric] == "bytes":
@@ -103,9 +104,9 @@ def largest_function(
 
 
 def costliest(profile: Profile, view: str, metric: str, most: int = _EXAMINED) -> list[int]:
-    """Returns the entries of a table with the highest self cost, the costliest first.
+    """Returns up to `most` rows of the table `view` with the highest self cost, costliest first.
 
-    Placeholder rows such as `[unknown]` are left out.
+    Each is an index in `profile.entries`. Placeholder rows such as `[unknown]` are left out.
     """
     rows, entries = profile.views.get(view, ()), profile.entries
     column = entries.costs.take(rows).own.get(metric)
@@ -121,9 +122,9 @@ def _is_code(name: str) -> bool:
 
 
 def _hot_lines(profile: Profile, metric: str, function: int) -> list[tuple[int, float]]:
-    """Returns up to three (line entry, cost) pairs that hold most of a function's self cost.
+    """Returns up to three source lines that together have most of a function's self cost, or [].
 
-    For a library function, they are the lines that call it. Returns [] if no lines stand out.
+    Each is (index in `profile.entries`, cost). For a library function, they are the calling lines.
     """
     if "lines" not in profile.views:
         return []
@@ -170,9 +171,16 @@ def _next_step(profile: Profile, finder: SourceFinder, row: int, lines: list[int
     if entries.name[row] in _IN_KERNEL:
         why = "These samples do not show which code calls the kernel."
         if entries.notes.get(row, "").endswith(SPLIT_WITHOUT_PAUSES):
-            return Advice(ALLOW_KERNEL_SAMPLES, f"{why} With this setting, the next run's will.")
+            return Advice(
+                ALLOW_KERNEL_SAMPLES,
+                f"{why} With this setting, the next run's samples will show that.",
+            )
         command = "attach --pause PID" if "live" in profile.formats else "record --pause -- PROGRAM"
-        return Advice(f"ctview {command}", f"{why} Sampling by briefly pausing the program does.")
+        return Advice(
+            f"ctview {command}",
+            f"{why} With --pause, ctview samples by briefly pausing the program, which shows the "
+            "callers.",
+        )
     chosen = commands.metric_option(profile, time_metric(profile))
     if Ownership(profile).is_foreign(row):
         why = "This is library code, so see which of your functions call it."
@@ -185,10 +193,12 @@ def _next_step(profile: Profile, finder: SourceFinder, row: int, lines: list[int
             why = "The report does not say which lines belong to this function."
         return Advice(f"ctview report {inputs} --view lines{chosen}", why)
     if any(form.startswith("mprof") for form in profile.formats) or "lines" in profile.views:
-        return Advice(f"Start at {name}", "See whether it can run less often or do less.")
+        return Advice(
+            f"Start at {name}", "See whether this function can run less often or do less."
+        )
     flags = "-g and without -pg" if "gprof" in profile.formats else "-g"
     return Advice(
         "ctview record -- PROGRAM",
-        f"This profile has no source lines. To get those of native code, build with {flags} and "
-        "record it.",
+        f"This profile has no source lines. To get them for native code, build with {flags} and "
+        "run the program under `ctview record`.",
     )

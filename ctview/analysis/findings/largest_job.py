@@ -44,10 +44,10 @@ _TEMPLATE = re.compile(r"[\w:]+")
 def largest_job(
     profile: Profile, plan: Schedule | None, found: Collection[Finding], *, even_if_usual: bool
 ) -> Finding | None:
-    """Returns the finding `largest-cost` for the job that delays a build most, or None.
+    """Returns the finding `largest-cost` for the compile or link that delays a build most.
 
-    The job must stand out from the others, unless `even_if_usual` is set, and no finding in `found`
-    may explain its time already.
+    Returns None if a finding in `found` already explains that job's time. Also returns None if the
+    job is not much slower than the others, unless `even_if_usual` is set.
     """
     units = profile.units
     jobs = {n: work_of(unit) for n, unit in enumerate(units) if _is_job(unit)}
@@ -119,14 +119,14 @@ def _without_details(profile: Profile, unit: Unit) -> Advice:
     if kind == "tool":
         return Advice(
             f"Record the command of {name} by itself, with ctview record --as-program",
-            "This profile has only the job's total.",
+            "This profile has only the job's total time.",
         )
     if "record" in profile.formats:
         return _split(name)
     return Advice(
         commands.record_build(profile),
-        "This profile has only the job's total. A recording of a clean build shows its headers, "
-        "templates and functions.",
+        "This profile has only the job's total time. Running a clean build under `ctview record` "
+        "shows the time of its headers, templates and functions.",
     )
 
 
@@ -137,14 +137,17 @@ def _by_phase(job: CompileTimes) -> tuple[str, Advice]:
 
 
 def _split(name: str) -> Advice:
-    return Advice(f"Split {name} into smaller sources", "They can then compile in parallel.")
+    return Advice(
+        f"Split {name} into smaller sources", "The smaller sources can then compile in parallel."
+    )
 
 
 def _costly_library(job: CompileTimes) -> tuple[str, Advice] | None:
-    """Returns evidence and advice if one library template takes much of a compile, or else None.
+    """Returns (explanation, advice) if one library template takes much of a compile, or else None.
 
-    The time covers the template's header, its instantiation and its generated code. A profile does
-    not say which instantiation a function came from, so they are matched by name.
+    The template's time is that of parsing its header, instantiating it and compiling its functions.
+    A profile does not link functions to templates, so a library function counts if its name
+    contains the header's name, such as `regex`.
     """
     profile, rows = job.profile, _code_rows(job)
     if not rows["instantiations"]:
@@ -168,16 +171,16 @@ def _costly_library(job: CompileTimes) -> tuple[str, Advice] | None:
         )
         return evidence, Advice(
             f"Replace {template[0]} in {named(compile_name(job))} with lighter code",
-            "Every source that uses it compiles the library's code again. If it must stay, keep it "
-            "in one source that you rarely edit.",
+            "Every source that uses this template compiles the library's code again. If you need "
+            "the template, use it only in one source that you rarely edit.",
         )
     return None
 
 
 def _code_rows(job: CompileTimes) -> dict[str, list[TimedEntry]]:
-    """Returns a compile's costliest headers, instantiations and functions, by table name.
+    """Maps `headers`, `instantiations` and `functions` to a compile's costliest of each.
 
-    The times are inclusive, except those of functions.
+    Functions have self times. The others include the time of what is nested in them.
     """
     entries, shares = job.profile.entries, within(job.profile, {job.number}, _CODE_VIEWS)
     own, total = shares.costs.own.get(job.metric), shares.costs.total.get(job.metric)

@@ -1,4 +1,7 @@
-"""Finds the code whose resident memory keeps growing, even if other code faults far more."""
+"""Finds the code that makes a program's resident memory keep growing, as a leak does.
+
+That code need not be the code with the most page faults.
+"""
 
 from __future__ import annotations
 
@@ -25,8 +28,8 @@ _LEAST_IN_EACH_THIRD = 0.1  # of the growth; one allocation, or a start-up, is n
 _SECONDS_PER_BYTE = 3.4e-6 / 4096  # what the faults of new memory cost
 _LEAST_OF_CPU, _LONG_RUN = 0.03, 10.0
 _UNPLACED = (
-    " Such memory was first touched by a system call, as by read() into a new buffer, or is in "
-    "huge pages that no sample hit."
+    " Memory with no known line was first touched by a system call, such as read() into a new "
+    "buffer, or is in huge pages that no sample hit."
 )
 
 
@@ -82,9 +85,9 @@ def growth_findings(profile: Profile, activity: Activity) -> Iterator[Finding]:
 
 
 def _gains(profile: Profile, series: str) -> tuple[float, float]:
-    """Returns the bytes by which anonymous or file-backed memory grew, summed over processes.
+    """Returns how many bytes memory grew by: (since the start, since its lowest point).
 
-    The first figure is measured from the start, and the second from the lowest point.
+    `series` selects anonymous or file-backed memory. Both figures are summed over all processes.
     """
     since_start = since_lowest = 0.0
     for timeline in profile.timelines:
@@ -95,7 +98,10 @@ def _gains(profile: Profile, series: str) -> tuple[float, float]:
 
 
 def _is_long_lived(profile: Profile) -> bool:
-    """Returns whether a program is long-lived, like a server, so that a leak matters in itself."""
+    """Returns whether a program is long-lived, like a server.
+
+    A leak in such a program is worth reporting even if its page faults cost little time.
+    """
     if profile.elapsed is None or profile.elapsed >= _LONG_RUN:
         return True
     names = profile.entries.name
@@ -103,9 +109,10 @@ def _is_long_lived(profile: Profile) -> bool:
 
 
 def _growing_rows(profile: Profile, rate: float) -> tuple[str, list[int]]:
-    """Returns a table name and up to three of its rows that have most of the memory growth.
+    """Returns ("lines" or "functions", up to three such rows where memory grows fastest).
 
-    Source lines are preferred to functions.
+    `rate` is the whole program's growth in bytes per second. Source lines are preferred. Returns
+    ("", []) if neither table accounts for much of the growth.
     """
     growth = profile.entries.costs.own[RESIDENT_GROWTH]
     for view in ("lines", "functions"):
@@ -116,7 +123,10 @@ def _growing_rows(profile: Profile, rate: float) -> tuple[str, list[int]]:
 
 
 def _changes_in_rows(profile: Profile, activity: Activity, changes: Rows, rows: list[int]) -> Nodes:
-    """Returns a mask of the changes in resident memory that occurred in the given table rows."""
+    """Returns a boolean mask over `changes`, the sampled changes in resident memory.
+
+    It is True for the changes attributed to one of `rows`, which are source lines or functions.
+    """
     forest, view = profile.forest, profile.entries.view[rows[0]]
     nodes, node_of = np.unique(np.asarray(activity.nodes)[changes.key], return_inverse=True)
     owners = np.where(forest.view[nodes] == forest.codes[view], nodes, forest.nearest(nodes, view))

@@ -16,8 +16,8 @@ _LEAST_SHARE, _LEAST_RUN = 0.25, 0.1  # of the CPU time; seconds
 _LIBRARY = re.compile(r"\blib(?:gomp|i?omp5?)(?:-\w+)?\.so")
 _FUNCTION = re.compile(r"GOMP_|gomp_|__kmpc?_|kmp_flag")
 _ADVICE = (
-    "If the loop has neither, move `parallel` to an outer loop, or try schedule(dynamic) or fewer "
-    "threads. Compare the elapsed time with OMP_NUM_THREADS=1."
+    "If the loop has no critical section or lock, move `parallel` to an outer loop, or try "
+    "schedule(dynamic) or fewer threads. Compare the elapsed time with OMP_NUM_THREADS=1."
 )
 
 
@@ -69,8 +69,8 @@ def is_openmp(profile: Profile, row: int) -> bool:
 def _callers(profile: Profile, metric: str, rows: set[int]) -> dict[int, float]:
     """Returns the time spent in the OpenMP runtime, by the user's line or function that called it.
 
-    `rows` are the runtime's functions, and the system calls that they make count too. The key -1
-    means no caller, as for a thread that is waiting for work.
+    `rows` has the runtime's functions. Time in their system calls counts too. Rows and keys are
+    indexes in `profile.entries`. The key -1 means no caller, as for a thread that waits for work.
     """
     stacks, entries = profile.stacks, profile.entries
     callers: defaultdict[int, float] = defaultdict(float)

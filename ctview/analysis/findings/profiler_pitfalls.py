@@ -25,13 +25,17 @@ _LEAST_RUN = 0.1  # seconds: ten of gprof's samples
 _RECORD = "ctview record -- PROGRAM"
 _THREADS_MISSED = (
     "On MinGW gprof samples only the main thread, and on Linux it loses calls. Profile with one "
-    "thread or, on Linux, build with -g and without -pg and record the program."
+    "thread or, on Linux, build with -g and without -pg and run the program under `ctview "
+    "record`."
 )
 _NEIGHBOUR = (
-    "Ignore these rows: gprof gives the time of a function without a symbol to the symbol "
-    "before it. On Linux, build with -g and without -pg and record the program."
+    "Ignore these rows: gprof gives the time of a function without a symbol to the symbol before "
+    "it. On Linux, build with -g and without -pg and run the program under `ctview record`."
 )
-_RECURSION = "Use the self times and call counts, not these totals. Sampling gives self times."
+_RECURSION = (
+    "Use the self times and call counts, not the total times of recursive methods. Mono's "
+    "sampling mode gives self times."
+)
 
 
 def _matching(profile: Profile, pattern: re.Pattern[str], *, anywhere: bool = False) -> list[int]:
@@ -40,19 +44,22 @@ def _matching(profile: Profile, pattern: re.Pattern[str], *, anywhere: bool = Fa
 
 
 def has_thread_symbols(profile: Profile) -> bool:
-    """Returns whether a gprof profile has OpenMP or thread functions, whose time it may miss."""
+    """Returns whether a gprof profile shows OpenMP or thread functions, so may be missing time."""
     return "gprof" in profile.formats and bool(_thread_rows(profile))
 
 
 def _thread_rows(profile: Profile) -> list[int]:
-    """Returns the OpenMP and thread functions that ran, as `gprof -z` also lists unused ones."""
+    """Returns the rows of a gprof profile for the OpenMP and thread functions that really ran.
+
+    Rows with no calls and no time, which `gprof -z` also prints, are left out.
+    """
     costs = profile.entries.costs
     rows = _matching(profile, _THREADS, anywhere=True)
     return [row for row in rows if costs.count_at(row) or any(costs.own_at(row).values())]
 
 
 def gprof_findings(profile: Profile) -> Iterator[Finding]:
-    """Yields findings for threads that gprof may miss, and for time on the wrong symbol."""
+    """Yields warnings that gprof may have missed threads, or charged time to the wrong symbol."""
     metric = next((m for m in ("cpu", "cycles") if m in profile.entries.costs.own), None)
     if metric is None or (whole := profile.total.get(metric, 0.0)) < _LEAST_RUN:
         return
@@ -60,7 +67,11 @@ def gprof_findings(profile: Profile) -> Iterator[Finding]:
     unit = profile.metrics[metric]
     is_time = unit == "seconds"
     if threads := _thread_rows(profile):
-        mingw = " Its symbols look like MinGW's." if _matching(profile, _MINGW) else ""
+        mingw = (
+            " Its symbols look like MinGW's, where gprof samples only the main thread."
+            if _matching(profile, _MINGW)
+            else ""
+        )
         yield Finding(
             "gprof-threads",
             "This program uses threads, and gprof may have missed their time.",

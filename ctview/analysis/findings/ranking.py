@@ -13,13 +13,16 @@ from ctview.model.profile import Profile, Unit
 # These findings name a cost but no cause, so only part of that cost is likely to be saved.
 _WITHOUT_CAUSE, _LIKELY_PART = ("largest-cost", "leading-phase"), 0.5
 _MIN_ELAPSED_GAIN = 0.1  # of the saving that a build with no idle cores would have
-_OFF_THE_PATH = " Little of this is on the critical path, so the build would hardly end sooner."
+_OFF_THE_PATH = (
+    " Little of this time is on the critical path, so the build would hardly end sooner without it."
+)
 
 
 def by_saving(profile: Profile, plan: Schedule | None, found: Iterable[Finding]) -> list[Finding]:
-    """Sorts findings by the elapsed time that they would save, the largest saving first.
+    """Sorts findings by the elapsed time that their advice would save, the largest saving first.
 
-    For a build, each saving is converted from summed job time to elapsed time.
+    A build runs jobs in parallel, so a saving that is summed over its jobs is first converted to an
+    estimate of how much sooner the build would end.
     """
     scored = []
     for finding in found:
@@ -47,10 +50,11 @@ def work_of(unit: Unit) -> float:
 
 
 def elapsed_gain(plan: Schedule, saved: Mapping[int, float]) -> float:
-    """Estimates how much sooner a build would end if jobs were shorter by the seconds in `saved`.
+    """Estimates how many seconds sooner a build would end if some of its jobs were faster.
 
-    A build takes as long as its critical path, its longest job, or its total work divided by the
-    number of parallel jobs. Time saved while a job ran alone always counts in full.
+    `saved` maps a job's index in `profile.units` to the seconds that it saves. The build's length
+    is modelled as the largest of its critical path, its longest job, and its total work divided by
+    the number of parallel jobs. Time saved while a job ran alone always counts in full.
     """
     work = path = longest = longest_before = alone = 0.0
     for job, unit in zip(plan.jobs, plan.units, strict=True):
@@ -65,9 +69,10 @@ def elapsed_gain(plan: Schedule, saved: Mapping[int, float]) -> float:
 
 
 def _spread(plan: Schedule, seconds: float) -> dict[int, float]:
-    """Divides a saving evenly among a build's compiles, and returns the seconds by job.
+    """Divides a saving of `seconds` evenly among a build's compiles.
 
-    No job saves more than its own time. The excess goes to the longer jobs.
+    Returns the seconds by index in `profile.units`. No compile saves more than its own time, so the
+    longer compiles get what the shorter ones cannot take.
     """
     units = plan.profile.units
     numbers = [job.unit for job in plan.jobs]

@@ -1,4 +1,4 @@
-"""Reports which changed files or commands caused an incremental build's jobs, and their cost."""
+"""Reports which changed files or commands made an incremental build do work, and how much."""
 
 from collections.abc import Iterator
 
@@ -36,7 +36,7 @@ AFTER_A_GENERATED_FILE = Advice(
     "include it in one small source only.",
 )
 AFTER_A_LIBRARY = Advice(
-    "If a step installs {file} before each build, make it keep unchanged files",
+    "If a step installs {file} before each build, make it skip the files that have not changed",
     "This is a system or library file. If it was upgraded, the rebuild happens only once.",
 )
 AFTER_ANOTHER_INPUT = Advice(
@@ -95,7 +95,7 @@ def rebuild_findings(profile: Profile) -> Iterator[Finding]:
     if len(ranked) > 1:
         evidence += f" With each job counted once, the changes explain {cost(explained)}."
     if new:
-        evidence += f" There was no earlier output for {cost(new)}."
+        evidence += f" There was no earlier output for {cost(new)}, so that work was new."
     if unknown:
         evidence += f" ctview cannot tell the cause of {cost(unknown)}."
 

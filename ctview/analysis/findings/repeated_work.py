@@ -66,8 +66,8 @@ MSVC_PRECOMPILE = Advice(
     _PCH_RISK,
 )
 EXTERN_TEMPLATE = (
-    "Put this in a header, after the types that it names, and repeat it without `extern` in one "
-    "source. All members must be valid for these arguments."
+    "Put this declaration in a header, after the types that it names, and repeat it without "
+    "`extern` in one source. All members of the class must compile with these template arguments."
 )
 
 
@@ -83,9 +83,12 @@ class _Repeated(NamedTuple):
 
 
 class _Spans:
-    """The subtrees of a profile's stacks that start at the given headers or instantiations.
+    """Each parse of some headers, or instantiation of some templates, in a build.
 
-    Only completely timed translation units count. This is cheaper to build than `Profile.forest`.
+    One such occurrence, with everything nested in it, is called a span: a subtree of
+    `profile.stacks`. `entries` selects the headers or templates, by index in `profile.entries`.
+    Only translation units that were timed from start to end count. This class is cheaper to build
+    than the general `Profile.forest`.
     """
 
     def __init__(self, profile: Profile, metric: str, entries: Sequence[int]) -> None:
@@ -100,24 +103,33 @@ class _Spans:
         self._own = np.asarray(stacks.own[metric])
 
     def of(self, entries: Iterable[int]) -> Nodes:
-        """Returns a mask of the subtrees that start at any of the given entries."""
+        """Returns a mask of the parses or instantiations of the given headers or templates."""
         return np.isin(self.entry, np.fromiter(entries, np.intp), kind="table")
 
     def outermost(self, mask: Nodes | None = None) -> Nodes:
-        """Returns the indexes of the subtrees in `mask` that are not nested in another of them."""
+        """Returns the indexes of the parses or instantiations that are not nested in another one.
+
+        If `mask` is given, only those that it selects are considered.
+        """
         spans = np.arange(len(self.entry)) if mask is None else np.flatnonzero(mask)
         reach = np.maximum.accumulate(np.concatenate(([0], self._stop[spans])))[:-1]
         outer: Nodes = spans[self._start[spans] >= reach]
         return outer
 
     def entries_in(self, spans: Nodes) -> set[int]:
-        """Returns the entries of the given subtrees and of all the subtrees nested inside them."""
+        """Returns every header or template that the given parses or instantiations cover.
+
+        The results are indexes in `profile.entries`.
+        """
         sizes = np.searchsorted(self._start, self._stop[spans]) - spans
         inside = np.repeat(spans - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
         return set(np.flatnonzero(np.bincount(self.entry[inside])).tolist())
 
     def times(self, spans: Nodes) -> Nodes:
-        """Returns each subtree's inclusive time. `spans` must be sorted and must not nest."""
+        """Returns the seconds of each given parse or instantiation, including nested work.
+
+        `spans` must be sorted, and none may be nested in another.
+        """
         if not len(spans):
             return np.zeros(0)
         edges = np.column_stack((self._start[spans], self._stop[spans])).ravel()
@@ -137,7 +149,10 @@ def _fully_timed_units(profile: Profile, metric: str) -> Nodes:
 
 
 def _costliest(profile: Profile, view: str, metric: str) -> list[int]:
-    """Returns a table's costliest entries, except those known to occur only once or twice."""
+    """Returns the costliest headers or instantiations, as indexes in `profile.entries`.
+
+    Those known to occur only once or twice in the build are left out.
+    """
     rows, costs = np.asarray(profile.views[view]), profile.entries.costs
     rows = rows[~(np.asarray(costs.count)[rows] < _FEWEST_UNITS)]
     totals = np.nan_to_num(np.asarray(costs.total[metric])[rows])
@@ -174,7 +189,7 @@ def _shareable_headers(
 
 
 def _header_saving(profile: Profile, metric: str, reading: _HeaderReading) -> _Repeated | None:
-    """Picks the few headers that cover the most parsing, and estimates what precompiling saves."""
+    """Picks a few headers to precompile, and estimates the saving. Returns None if none helps."""
     spans = _Spans(profile, metric, profile.views["headers"])
     candidates = _shareable_headers(profile, metric, spans, reading)
     users: dict[int, set[int]] = {}  # by chosen header
@@ -208,7 +223,8 @@ def _header_saving(profile: Profile, metric: str, reading: _HeaderReading) -> _R
 def _instantiation_saving(profile: Profile, metric: str, least: float) -> _Repeated | None:
     """Picks the class templates to declare `extern template`, and estimates the saving.
 
-    All but one instantiation of each member count as saved. Returns None if no class qualifies.
+    Each member would then be instantiated once, rather than in every translation unit that uses it.
+    Returns None if no class qualifies, or if the saving clearly cannot reach `least` seconds.
     """
     names, costliest = profile.entries.name, _costliest(profile, "instantiations", metric)
     short = (entry for entry in costliest if len(names[entry]) <= _LONGEST_CLASS)
@@ -236,9 +252,9 @@ def _instantiation_saving(profile: Profile, metric: str, least: float) -> _Repea
 
 
 def _remedy(profile: Profile, remedy: str) -> Advice:
-    """Returns advice on how to try a unity build or a precompiled header.
+    """Returns advice on how to try `remedy`, which is "unity" (build) or "precompiled-header".
 
-    That is a `ctview tune` command, except for MSVC, which `tune` cannot run.
+    The advice is a `ctview tune` command. `tune` cannot run MSVC, so for MSVC it names settings.
     """
     if "msvc" in profile.formats:
         return MSVC_UNITY if remedy == "unity" else MSVC_PRECOMPILE
@@ -246,7 +262,7 @@ def _remedy(profile: Profile, remedy: str) -> Advice:
 
 
 def repeated_findings(profile: Profile) -> Iterator[Finding]:
-    """Yields findings for a unity build, a precompiled header and `extern template`."""
+    """Yields advice to use a unity build, a precompiled header or `extern template`, if useful."""
     if (metric := _metric(profile)) is None:
         return
     if "nvcc-time-trace" in profile.formats:  # it has no precompiled headers, nor does tune run it
@@ -317,10 +333,10 @@ def repeated_findings(profile: Profile) -> Iterator[Finding]:
 
 
 class _HeaderReading:
-    """The time that each translation unit spends in each header, and how many units read it.
+    """The time that each translation unit spends in each header, and how many of them include it.
 
-    `is_whole` is a mask of the translation units that were timed completely. Only their times
-    count.
+    `is_whole` is a mask of the translation units that were timed from start to end. The times of
+    the others are ignored.
     """
 
     def __init__(self, profile: Profile, metric: str, is_whole: Nodes) -> None:
@@ -339,9 +355,11 @@ class _HeaderReading:
         return float(self._readers[header] / self._compiles)
 
     def unity_saving(self) -> tuple[int, float, float]:
-        """Estimates a unity build's gain: (units that can be grouped, header time, seconds saved).
+        """Estimates what a unity build would save on parsing headers.
 
-        A header is still parsed once for each unity file in which any source includes it.
+        Returns (the number of translation units that can be combined, the seconds that they now
+        spend in headers, the seconds saved). A header is still parsed once per unity file that
+        needs it.
         """
         size = self._group_sizes()[self._unit]
         read_by_others = np.clip(
@@ -353,10 +371,11 @@ class _HeaderReading:
         return int(units), float(self._time[shared].sum()), float(self._time @ (1 - left))
 
     def _counts(self, entry: Nodes, unit: Nodes) -> tuple[Nodes, int]:
-        """Returns how many translation units read each header, and the number of translation units.
+        """Returns (how many translation units include each header, how many there are in all).
 
-        Samples and traces miss headers that parse quickly, so a complete include graph is
-        preferred.
+        The counts come from the include graph if it is complete. Otherwise they come from the timed
+        (header, translation unit) pairs in `entry` and `unit`, which miss headers that parse
+        quickly.
         """
         entries, graph = self._profile.entries, self._profile.includes
         count = np.bincount(entry, minlength=len(entries)).astype(float)
@@ -370,9 +389,9 @@ class _HeaderReading:
         return count, max(1, units)
 
     def _group_sizes(self) -> Nodes:
-        """Returns the number of sources in the unity file that each translation unit would join.
+        """Returns, for each translation unit, how many sources its unity file would combine.
 
-        Only sources of the same target are combined.
+        Only sources of the same build target (library or executable) are combined.
         """
         profile, names = self._profile, self._profile.entries.name
         sources = [

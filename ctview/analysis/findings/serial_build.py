@@ -26,8 +26,8 @@ CHAIN = Advice(
 )
 HELD_BACK = Advice(
     "Start {job} earlier",
-    "The critical path does not explain this wait. Look for a low -j, a pool, .NOTPARALLEL, or "
-    "directories that are built one after another.",
+    "The critical path does not explain why the other jobs waited. Look for a low -j, a ninja "
+    "pool, make's .NOTPARALLEL, or directories that are built one after another.",
 )
 LONE_JOB = Advice(
     "Split {job}, or start it earlier",
@@ -51,7 +51,10 @@ def serial_findings(profile: Profile) -> Iterator[Finding]:
 
 
 def _is_accurate_enough(plan: Schedule) -> bool:
-    """Returns whether a schedule's missed or partly timed jobs are too short to matter."""
+    """Returns whether a build's job timings are complete enough to judge its parallelism.
+
+    Jobs that the recording missed or only partly timed must add up to little time.
+    """
     doubt = sum(unit.duration for unit in plan.units if "wall" in unit.partial)
     if plan.limit != 1:  # or else no missed job can have run beside another
         doubt += sum(time_of(unit) for unit in plan.profile.units if MISSED_JOBS in unit.facts)
@@ -61,7 +64,8 @@ def _is_accurate_enough(plan: Schedule) -> bool:
 def _is_one_at_a_time(plan: Schedule) -> bool:
     """Returns whether a build's jobs hardly overlapped in time.
 
-    The overlap is compared with the work apart from the longest job, which could otherwise hide it.
+    The overlap may be up to a fifth of the summed job time, not counting the longest job. Counting
+    it would make a parallel build with one very long job look serial.
     """
     longest = max(unit.duration for unit in plan.units)
     return plan.work - plan.busy <= 0.2 * (plan.work - longest)

@@ -12,10 +12,11 @@ from ctview.source.lookup.finder import SourceFinder
 
 
 def stride_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
-    """Yields a finding for the costliest loop nest that loop interchange would make sequential.
+    """Yields a finding for the costliest loop nest that walks an array in the wrong order.
 
-    The machine code must confirm the large stride, because the compiler may have interchanged the
-    loops already, or the rows may be short.
+    Swapping the loops must make the access sequential. The machine code must confirm a large
+    stride, because the compiler may have swapped the loops already, or the array's rows may be
+    short.
     """
     strided = []
     for loop in hot_loops(profile, finder):
@@ -27,9 +28,14 @@ def stride_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]
     if not strided:
         return
     loop, order = strided[0]
-    advice = "This is safe if no iteration depends on one that runs later in the new order."
+    advice = (
+        "Swapping the loops is safe if no iteration depends on one that runs later in the new "
+        "order."
+    )
     if order.outer in loop.head.words:
-        advice += f" The inner bounds depend on `{order.outer}`, so rewrite those of both loops."
+        advice += (
+            f" The inner bounds depend on `{order.outer}`, so rewrite the bounds of both loops."
+        )
     if not order.is_perfect_nest:
         advice += (
             " First move the other statements between the two loops into loops of their own, with "
@@ -41,7 +47,7 @@ def stride_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]
         [loop for loop, _ in strided],
         "a loop that jumps through memory",
         f"Each iteration takes `{order.access}` from another row or column, which wastes the "
-        f"cache. The loop over `{order.outer}` would walk it in order.",
+        f"cache. The loop over `{order.outer}` would walk the array in order.",
         f"Swap the loops at {loop.path.name}:{order.outer_line} and {loop.place}, so that the one "
         f"over {order.outer} is innermost",
         f"{advice} {commands.TRY_FLAGS}",

@@ -27,7 +27,7 @@ _LEAST_WAIT_OF_RUN, _LEAST_WAIT_OF_CPU = 0.1, 0.15
 _WRAPPER = re.compile(r"lock|mutex|sema|futex|acquire", re.IGNORECASE)
 _LOCK_ADVICE = (
     "Or give each thread, or each part of the data, its own lock. More threads will not help "
-    "until then."
+    "while they wait for the same lock."
 )
 _NUMBER = re.compile(r"\d+")
 _LEAST_RATIO = 1.2  # of the busiest thread's work to the mean
@@ -39,7 +39,8 @@ _MOST_TEAMS = 100
 _LATEST_START = 0.2  # of the busiest thread's life
 _OPENMP_ADVICE = Advice(
     "Add schedule(dynamic, 16) to the directive of the loop in {function}",
-    "That helps if iterations differ in cost. Compare the elapsed times.",
+    "Dynamic scheduling helps if iterations differ in cost. Compare the elapsed times before and "
+    "after.",
 )
 _QUEUE_ADVICE = Advice(
     "Cut the work of {function} into small pieces that threads take from a queue",
@@ -55,14 +56,14 @@ def thread_findings(profile: Profile, activity: Activity) -> Iterator[Finding]:
 
 
 class _ThreadCosts:
-    """A program's costs by thread. The arrays that it returns are parallel to `threads`."""
+    """A program's costs by thread. Per-thread arrays are in the order of `self.threads`."""
 
     def __init__(self, profile: Profile, activity: Activity) -> None:
         self.profile, self.threads, self._activity = profile, activity.threads, activity
         self._samples: dict[str, tuple[Nodes, Nodes, Nodes]] = {}
 
     def exact(self, metric: str) -> Nodes:
-        """Returns each thread's total of a metric that the kernel counts."""
+        """Returns each thread's total of a metric, from the kernel's counters, not samples."""
         costs = self.profile.entries.costs.own.get(metric)
         rows = (thread.row for thread in self.threads)
         values = [costs[row] if costs and row is not None else 0.0 for row in rows]
@@ -70,12 +71,18 @@ class _ThreadCosts:
         return totals
 
     def sampled(self, metric: str, is_wanted: Nodes) -> Nodes:
-        """Returns each thread's sampled cost in the stack nodes of the mask `is_wanted`."""
+        """Returns each thread's total of a metric, over the samples taken in certain call stacks.
+
+        `is_wanted` selects those stacks. It is a boolean mask over the nodes of `profile.stacks`.
+        """
         nodes, owners, values = self.samples(metric)
         return np.bincount(owners, values * is_wanted[nodes], len(self.threads))
 
     def samples(self, metric: str) -> tuple[Nodes, Nodes, Nodes]:
-        """Returns arrays of the stack node, thread index and value of each sample of a metric."""
+        """Returns three arrays with one item per sample of a metric.
+
+        They hold the sample's node in `profile.stacks`, its index in `self.threads`, and its value.
+        """
         if metric not in self._samples:
             rows = joined(self._activity.stacks.get(metric, []))
             nodes = np.asarray(self._activity.nodes)[rows.key]
@@ -183,7 +190,9 @@ def _imbalance_findings(costs: _ThreadCosts) -> Iterator[Finding]:
     if (saving := _saving(teams)) < least:
         return
     team = max(teams, key=lambda team: team.saving)
-    rounds = f"{len(teams)} sets of threads were uneven in this way. " if teams[1:] else ""
+    rounds = (
+        f"{len(teams)} sets of threads divided this function's work unevenly. " if teams[1:] else ""
+    )
     busiest, function = costs.threads[team.members[0]], profile.entries.name[team.function]
     part, count = share(team.work[0], team.work.sum()), len(team.members)
     others = seconds(team.work[1:].min())
@@ -252,10 +261,10 @@ def _is_bottleneck(costs: _ThreadCosts, busy: Nodes) -> Nodes:
 
 
 def _entry_points(profile: Profile) -> dict[tuple[int, bool], list[int]]:
-    """Returns the stack nodes of each thread's entry function and of each OpenMP parallel region.
+    """Finds where parallel work starts: threads' start functions and OpenMP parallel regions.
 
-    A region is a function that the OpenMP runtime calls. Each key is the function's entry and
-    whether it is a region.
+    Maps (the function's index in `profile.entries`, whether it is an OpenMP region) to its nodes in
+    `profile.stacks`. Any user function that the OpenMP runtime calls counts as a region.
     """
     stacks, entries, forest = profile.stacks, profile.entries, profile.forest
     totals = forest.totals("cpu", np.arange(len(stacks)))
@@ -287,7 +296,7 @@ def _is_runtime(profile: Profile, entry: int) -> bool:
 
 
 def _work_under(profile: Profile, nodes: Nodes) -> Nodes:
-    """Returns a mask of the stack nodes under `nodes`, except those inside the OpenMP runtime."""
+    """Returns a mask of the call-tree nodes below `nodes`, except those in the OpenMP runtime."""
     forest = profile.forest
     below, is_work = forest.below(nodes), np.zeros(len(profile.stacks), np.bool_)
     is_work[below] = True

@@ -29,7 +29,7 @@ _MOST_FILES, _MOST_EXAMINED, _LARGEST_PROGRAM = 20, 3, 8 << 20
 def timing_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
     """Yields a finding for the first loop that was optimized away in what looks like a benchmark.
 
-    That is a source file that reads a clock, or any source of a run that took almost no time.
+    A source file looks like a benchmark if it reads a clock, or if the run took almost no time.
     """
     programs = [finder.binary] if finder.binary else [program.path for program in profile.programs]
     if not any(map(_is_small, programs)):

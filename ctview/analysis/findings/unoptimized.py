@@ -51,7 +51,7 @@ def unoptimized_findings(profile: Profile, finder: SourceFinder) -> Iterator[Fin
         "unoptimized",
         f"{share(cost, whole)} is in code that was built without optimization.",
         evidence,
-        "Optimized code is often several times as fast, and spends its time elsewhere. With CMake, "
+        "Optimized code is often several times as fast, and has different hot spots. With CMake, "
         f"set -DCMAKE_BUILD_TYPE=RelWithDebInfo. {commands.TRY_FLAGS}",
         stake,
         "functions",
@@ -64,7 +64,10 @@ def unoptimized_findings(profile: Profile, finder: SourceFinder) -> Iterator[Fin
 def _unoptimized_rows(
     profile: Profile, rows: list[int], binary: Path, sampled: dict[int, float]
 ) -> Iterator[tuple[int, str]]:
-    """Yields (entry, source file name) for the functions in `rows` that were built at -O0."""
+    """Yields (row, source file name) for each function in `rows` that was compiled at -O0.
+
+    Rows are indexes in `profile.entries`. `sampled` has the CPU time by code address in `binary`.
+    """
     from ctview.source.binary.dwarf import DebugInfo
     from ctview.source.binary.elf import read_elf
     from ctview.source.binary.optimization import is_unoptimized

@@ -21,7 +21,8 @@ def vectorization_findings(
 ) -> Iterator[Finding]:
     """Yields a finding for the costliest hot loop that was not vectorized, if there is one.
 
-    Loops that contain a line in `explained` are skipped, because other findings cover them.
+    `explained` has the source lines that other findings already cover, as indexes in
+    `profile.entries`. Loops that contain such a line are skipped.
     """
     ranking = Ranking(RemarkIndex(profile, finder))
     if not (ranking.metric and ranking.whole):
@@ -54,10 +55,13 @@ def vectorization_findings(
     action = (
         "Add -fopt-info-vec-missed (GCC) or -Rpass-analysis=loop-vectorize (Clang) to the flags"
     )
-    advice = f"The compiler then says why. {commands.TRY_FLAGS}"
+    advice = f"The compiler then says why it did not vectorize the loop. {commands.TRY_FLAGS}"
     if verdict.reasons:
         action = commands.TUNE_RUN_AND_BUILD
-        advice = "ctview has no fix to suggest for this cause. The command measures other flags."
+        advice = (
+            "ctview has no fix to suggest for this cause. `ctview tune` measures whether other "
+            "flags make the program faster."
+        )
     if reason:
         first, _, rest = reason.remedy.partition(". ")
         action = f"At {place(row.remark)}: {first.rstrip('.').replace('`', '')}"
@@ -71,7 +75,10 @@ def vectorization_findings(
 
 
 def _holds_any(ranking: Ranking, row: RankedRemark, rows: Collection[int]) -> bool:
-    """Returns whether the innermost loop around a remark contains any of the lines `rows`."""
+    """Returns whether the innermost loop around an optimization remark has a line in `rows`.
+
+    `rows` are source lines, as indexes in `profile.entries`.
+    """
     entries, outlines = ranking.index.profile.entries, ranking.index.outlines
     file, line = ranking.index.spot(row.remark)
     loops = outlines.of(row.remark.file).loops_at(line)
@@ -82,7 +89,10 @@ def _holds_any(ranking: Ranking, row: RankedRemark, rows: Collection[int]) -> bo
 
 
 def _rows_of(profile: Profile, row: RankedRemark) -> tuple[int, ...]:
-    """Returns the profile's entries for a loop's first line, or else for the loop's function."""
+    """Returns the table rows to point to for a loop's optimization remark, or () if none exist.
+
+    They are indexes in `profile.entries`, for the remark's source line or else for its function.
+    """
     names = profile.entries.name
     for view, name in (("lines", place(row.remark)), ("functions", row.function)):
         if rows := tuple(entry for entry in profile.views.get(view, ()) if names[entry] == name):

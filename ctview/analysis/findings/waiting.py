@@ -13,7 +13,10 @@ from ctview.model.profile import Profile
 from ctview.model.wait_causes import Cause, cause_of
 
 _LEAST_SHARE, _LEAST_TIME = 0.5, 0.2  # of the run, and in seconds
-_ADVICE = "Faster code will not shorten this time. --metric waiting shows the callers."
+_ADVICE = (
+    "Faster code will not shorten the time spent waiting. --metric waiting shows the callers "
+    "that wait."
+)
 
 
 def waiting_findings(profile: Profile) -> Iterator[Finding]:
@@ -48,7 +51,10 @@ def waiting_findings(profile: Profile) -> Iterator[Finding]:
 
 
 def _blocked_by_cause(profile: Profile, place: str | None = None) -> defaultdict[Cause, float]:
-    """Returns the seconds that threads were blocked, by cause, at one place or overall."""
+    """Returns the seconds that threads were blocked, by cause, such as a lock or the disk.
+
+    If `place` names a source line or function, only the waits there count.
+    """
     entries, seconds_by_cause = profile.entries, defaultdict[Cause, float](float)
     for row in profile.views.get(WAITS, ()):
         name = entries.name[row]
@@ -58,7 +64,7 @@ def _blocked_by_cause(profile: Profile, place: str | None = None) -> defaultdict
 
 
 def _cause_at(profile: Profile, place: str) -> Cause | None:
-    """Returns the cause of most of the blocked time at a line or function, or None if unclear."""
+    """Returns what threads mostly wait for at a line or function, or None if that is unclear."""
     blocked = _blocked_by_cause(profile, place)
     for cause, time in blocked.items():
         if time > sum(blocked.values()) / 2 and cause is not Cause.UNKNOWN:
@@ -67,9 +73,10 @@ def _cause_at(profile: Profile, place: str) -> Cause | None:
 
 
 def _places(profile: Profile, waiting: float) -> tuple[str | None, tuple[int, ...]]:
-    """Returns a table name and up to three of its rows that have most of the waiting time.
+    """Returns ("lines" or "functions", up to three such rows where the program waits longest).
 
-    Source lines are preferred to functions.
+    `waiting` is the total in seconds. Source lines are preferred. Returns (None, ()) if neither
+    table accounts for half of that total.
     """
     names, own = profile.entries.name, profile.entries.costs.own.get("waiting")
     for view in ("lines", "functions"):

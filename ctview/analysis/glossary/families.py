@@ -1,6 +1,6 @@
-"""Groups compiler passes into families that are slow for the same reason.
+"""Groups compiler passes into families, such as `inlining`, that get slow for the same reason.
 
-This runs at start-up, so it reads no data file.
+The names are listed here rather than in a data file, to keep ctview's start-up fast.
 """
 
 from __future__ import annotations
@@ -154,7 +154,10 @@ _NVCC_HOST_STEP = re.compile(r"\S++ \((preprocessing|compiling|linking)(?: \d)?\
 
 @lru_cache(maxsize=4096)
 def family_of(name: str) -> str:
-    """Returns the family of a GCC timer, GCC pass or LLVM pass, however a report spells it."""
+    """Returns the group of related passes, such as `inlining`, that a GCC or LLVM pass is in.
+
+    `name` may be spelled as in any timing report. Returns `other` for an unknown pass.
+    """
     candidates = spellings(name)
     for spelled in candidates:
         if spelled in _BY_NAME:
@@ -167,7 +170,7 @@ def family_of(name: str) -> str:
 
 
 def plain(name: str) -> str:
-    """Returns a pass's name without the report's decoration, such as `|`, ` #2` or `<...>`."""
+    """Returns a compiler pass's name without what timing reports add: `|`, ` #2`, `<...>` etc."""
     name = name.strip().removeprefix("`- ").lstrip("|*").removeprefix("llvm::")
     name = name.partition(" (under ")[0].partition("<")[0]
     name = _CUDA_ARCHITECTURE.sub("", name)
@@ -178,7 +181,10 @@ def plain(name: str) -> str:
 
 
 def spellings(name: str) -> list[str]:
-    """Returns the names to look a pass up by, most exact first: `tree-fre3` may be `fre`."""
+    """Returns the names under which to look up a compiler pass, the most exact first.
+
+    For GCC's `tree-fre3`, they are `tree-fre3`, `tree-fre`, `fre3` and `fre`.
+    """
     names = [plain(name)]
     if names[0].startswith(_GCC_DUMP_PREFIXES):
         names.append(names[0].partition("-")[2])

@@ -24,7 +24,10 @@ def meaning_of(term: str) -> str:
 
 
 def explain_columns(sheet: Sheet) -> list[tuple[str, str]]:
-    """Returns (label, explanation) for each part of a table's column labels, from left to right."""
+    """Returns (term, explanation) for the terms in a table's column headings, from left to right.
+
+    A prefix such as `self` or `total`, and marks such as `(est.)`, `%` and `≥`, are separate terms.
+    """
     words: dict[str, str] = {}
     for column in sheet.columns:
         label = column.label.removesuffix(" (est.)")

@@ -1,4 +1,4 @@
-"""Looks up passes, options and column names in the glossary's TOML files."""
+"""Looks up compiler passes, options and column names in the glossary's TOML files."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ _LONGEST_NAME = 200  # comparing names costs the product of their lengths
 
 @dataclass(frozen=True)
 class Term:
-    """A glossary entry: what a pass, family or level does, and what to do if it is slow."""
+    """A glossary entry: what a compiler pass, group of passes, -O level, option or column means.
+
+    The entry of a pass also says what makes it slow, and what to do about that.
+    """
 
     name: str
     kind: str  # "pass", "level", "option", "column", "family", or "fallback": its family's text
@@ -39,12 +42,18 @@ class Term:
     def paragraphs(self) -> list[str]:
         does, flag = self.does, self.flag
         if self.kind == "fallback":
-            does = f"Not in the glossary; this describes its family, {self.family}. {does}"
+            does = (
+                "Not in the glossary; this describes its family of related passes, "
+                f"{self.family}. {does}"
+            )
         if flag:
             flag += f" (GCC {self.since} and later)" if self.since else ""
             flag += f". {self.caution}" if self.caution else ""
         elif self.off:
-            flag = f"{self.off} turns it off. It is an internal option, which a release may change."
+            flag = (
+                f"{self.off} turns it off. It is an internal option, which a new compiler release "
+                "may change."
+            )
         labelled = (
             ("Slowed by", self.slow),
             ("Trades away", self.trades),
@@ -76,9 +85,10 @@ def compiler_of(formats: list[str]) -> str:
 
 
 def explain_row(name: str, compiler: str | None = None) -> Term:
-    """Returns the glossary entry for a compiler pass or phase, or else for its family.
+    """Returns the glossary entry for a compiler pass or phase.
 
-    `compiler` decides between names that both GCC and LLVM use.
+    A pass without an entry gets that of its group of related passes. `compiler` (such as "gcc" or
+    "llvm") decides which entry is meant if several compilers use the name.
     """
     sources = sorted(_SOURCES, key=lambda source: source != compiler)
     for spelled in spellings(name):
@@ -112,7 +122,10 @@ def explain_typed(name: str) -> Term:
 
 
 def _report_term(name: str) -> Term | None:
-    """Returns the glossary entry for a column of another tool's report, a tool or its option."""
+    """Returns the glossary entry for a term from another profiling tool, or None.
+
+    `name` may be a column heading in that tool's report, the tool's name, or one of its options.
+    """
     heads = {alias.lower(): head for alias, head in _index("columns").items()}
     bare = name.lower().removeprefix("---").strip("%#:- " if name.endswith("-") else "%#: ")
     bare = bare.removesuffix("/s")

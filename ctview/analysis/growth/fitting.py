@@ -1,7 +1,9 @@
-"""Fits `fixed cost + scale * shape(size)` to many rows at once, by weighted least squares.
+"""Fits curves of cost against problem size, for many table rows at once.
 
+Each model has the form `fixed cost + scale * shape(size)`, and is fitted by weighted least squares.
 Three or four points fit almost any curve, so each free parameter adds a penalty, as in the Akaike
-information criterion. Every model that fits nearly as well as the best is kept as a rival.
+information criterion. A model that fits nearly as well as the best one is reported too, and is
+called a rival.
 """
 
 from __future__ import annotations
@@ -31,7 +33,10 @@ _Shape = Callable[[Numbers], Numbers]  # from a factor for each row to a line fo
 
 
 class Fit(NamedTuple):
-    """The result of fitting one growth model. Each field has one value per table row."""
+    """The result of fitting one curve, such as a line, to the costs of many table rows.
+
+    Each field is an array with one value per row.
+    """
 
     score: Numbers  # the misfit plus the penalty
     misfit: Numbers
@@ -41,7 +46,7 @@ class Fit(NamedTuple):
 
 @dataclass(frozen=True)
 class Fits:
-    """The best fit of each growth model to each table row."""
+    """The best constant, linear, polynomial and exponential curve for each table row's costs."""
 
     results: Numbers  # indexed by field of `Fit`, model and row
     points: Numbers
@@ -50,7 +55,10 @@ class Fits:
         return np.asarray(Fit(*self.results).score.argmin(axis=0))
 
     def rivals(self) -> np.ndarray:
-        """Returns a mask, by model and row, of the models that fit nearly as well as the best."""
+        """Returns a mask, indexed [model, table row], of the runners-up to each row's best curve.
+
+        A runner-up is a growth model, such as linear, that fits the row nearly as well.
+        """
         misfit, best = Fit(*self.results).misfit, self.best()
         least = np.take_along_axis(misfit, best[None], 0)
         behind = misfit - least
@@ -63,15 +71,16 @@ class Fits:
 
 
 def step_of(sizes: Numbers) -> float:
-    """Returns the smallest gap between ascending sizes."""
+    """Returns the smallest gap between consecutive problem sizes, which must be ascending."""
     return float(min(after - before for before, after in pairwise(sizes)))
 
 
 def fit(sizes: Numbers, ahead: float, values: Numbers, errors: Numbers, *, exact: bool) -> Fits:
-    """Fits every growth model to each row of `values`, and forecasts the value at size `ahead`.
+    """Fits constant, linear, polynomial and exponential curves to each table row's costs.
 
-    `values` and their standard deviations `errors` are indexed by size and then row, with NaN where
-    unknown. With `exact`, for counts, the fixed part may be negative, as in n - 1.
+    Each curve also forecasts the cost at problem size `ahead`. `values` and their standard
+    deviations `errors` are indexed [size, row], with NaN where unknown. Set `exact` for exact
+    counts: a curve's constant term may then be negative, as in n - 1.
     """
     weights, rises = np.where(np.isnan(values), 0, errors**-2.0), _rises(values, errors)
     rises_early = _rises(values[:-1], errors[:-1])
@@ -119,7 +128,10 @@ def fit(sizes: Numbers, ahead: float, values: Numbers, errors: Numbers, *, exact
 
 
 def _rises(values: Numbers, errors: Numbers) -> np.ndarray:
-    """Returns a mask of the rows whose last value exceeds the first by more than the noise."""
+    """Returns a mask of the table rows whose cost rises from the smallest size to the largest.
+
+    The rise must exceed the measurement noise, given as the standard deviations `errors`.
+    """
     known, rows = ~np.isnan(values), np.arange(values.shape[1])
     first, last = (known.argmax(axis=0), rows), (-1 - known[::-1].argmax(axis=0), rows)
     noise = np.hypot(errors[first], errors[last])
@@ -134,9 +146,11 @@ def _best_of(fits: list[Fit]) -> Numbers:
 def _solve(
     shape: Numbers, values: Numbers, weights: Numbers, *, fixed: bool, signed: bool
 ) -> tuple[Numbers, Numbers]:
-    """Scales a curve to fit each row. Returns the weighted squared error and the forecast.
+    """Fits `base + scale * shape` to each table row's values, by weighted least squares.
 
-    The last item of `shape` is the curve's value at the size to forecast.
+    Returns (weighted squared error, forecast), each with one value per row. `shape` has the curve's
+    value at each measured size, and then at the size to forecast. `base` is 0 unless `fixed` is
+    set, and may be negative only if `signed` is set.
     """
     known, tiny = shape[:-1], np.finfo(float).tiny
     scale = (weights * known * values).sum(0) / ((weights * known**2).sum(0) + tiny)

@@ -12,13 +12,14 @@ from ctview.model.errors import CtviewError
 
 _NUMBER = re.compile(r"(?<!\d)(\d{1,15}+)(?!\d)([kKM](?![A-Za-z]))?")
 _SCALES = {"": 1, "k": 1e3, "K": 1e3, "M": 1e6}
-_EXAMPLE = "give them, as in --sizes 100,200,400"
+_EXAMPLE = "give one problem size per input, as in --sizes 100,200,400"
 
 
 def guess_sizes(paths: Sequence[str]) -> tuple[list[float], str]:
     """Guesses each profile's problem size from the one number in which the file names differ.
 
-    If no number differs, the sizes are 1, 2, 3 and so on. Also returns a note on the choice.
+    Returns (the sizes, a message that tells the user how they were chosen). If no number differs,
+    the sizes are 1, 2, 3 and so on. Raises CtviewError if several numbers differ.
     """
     for names in ([PurePath(path).name for path in paths], paths):
         numbers = [[int(n) * _SCALES[k] for n, k in _NUMBER.findall(name)] for name in names]
@@ -34,7 +35,7 @@ def guess_sizes(paths: Sequence[str]) -> tuple[list[float], str]:
 
 
 def check_sizes(sizes: Sequence[float], inputs: int) -> None:
-    """Raises CtviewError unless there is exactly one size for each input, and all differ."""
+    """Raises CtviewError unless each input profile has one problem size, and no two are equal."""
     if len(sizes) != inputs:
         raise CtviewError(f"there are {inputs} inputs but {len(sizes)} sizes")
     if len(set(sizes)) < inputs:
@@ -44,7 +45,10 @@ def check_sizes(sizes: Sequence[float], inputs: int) -> None:
 
 
 def next_size(sizes: Sequence[float]) -> float:
-    """Returns the problem size to forecast: the next in a geometric series, or one more step."""
+    """Returns the problem size at which to forecast costs, by continuing the series `sizes`.
+
+    A geometric series gets its next term (1, 2, 4 gives 8). Any other repeats its last step.
+    """
     ratios = [after / before for before, after in pairwise(sizes) if before]
     if sizes[0] and all(isclose(ratio, ratios[0], rel_tol=0.01) for ratio in ratios):
         gaps = [after - before for before, after in pairwise(sizes)]

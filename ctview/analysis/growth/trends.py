@@ -1,4 +1,7 @@
-"""Fits a growth curve to each row of profiles of different problem sizes, and ranks the rows."""
+"""Compares profiles of different problem sizes to find the costs that grow fastest.
+
+A curve is fitted to the cost of each table row, such as a function or a compiler pass.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,7 @@ class GrowthModel:
 
 @dataclass(frozen=True, slots=True)
 class Trend:
-    """How one row's cost or count grows with the size of the input."""
+    """How the cost or count of one table row, such as a function, grows with the problem size."""
 
     name: str
     row: int
@@ -70,7 +73,10 @@ class Growth:
 
     @property
     def metric(self) -> str:
-        """Returns the default metric: user time if known, as machine load distorts wall time."""
+        """Returns the name of the metric to fit when the user chooses none.
+
+        User time replaces wall time where it is known, because machine load distorts wall time.
+        """
         has_cpu = self.compared.metric == "wall" and self.compared.totals("user").max() > 0
         return "user" if has_cpu else self.compared.metric
 
@@ -81,9 +87,10 @@ class Growth:
         return next(self._fitted(None, metric, np.array([-1]), ["total"], totals), None)
 
     def trends(self, table: ComparedTable, wanted: str | None) -> Trends:
-        """Returns the growth trends of each row's cost and count in a table, the worst first.
+        """Returns how each table row's cost and count grow with the problem size, the worst first.
 
-        Among equally severe trends, a count is ranked by the forecast of its row's cost.
+        `wanted` is the cost metric, or None for the default. Trends of the same severity (constant,
+        linear, superlinear etc.) are ordered by the forecast of their row's cost.
         """
         metrics = [table.metric_for(wanted or self.metric), COUNT]
         trends: list[Trend] = []
@@ -140,7 +147,7 @@ def _errors(precisions: Sequence[Precision], values: Numbers, varies: float, uni
 
 
 def _severity(best: np.ndarray, rivals: np.ndarray, power: Numbers) -> np.ndarray:
-    """Rates each row's growth from 0 to 4.
+    """Rates from 0 to 4 how fast each table row's cost grows with the problem size.
 
     0 is constant, 1 is linear, 2 is possibly superlinear, 3 is clearly superlinear, and 4 is
     exponential.

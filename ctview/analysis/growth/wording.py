@@ -15,7 +15,11 @@ _LEVELS = "▁▂▃▄▅▆▇"  # a full block would run into the row above
 
 
 def headline(growth: Growth, metric: str) -> list[str]:
-    """Returns the parts of the one-line summary: the sizes, the total's growth and its forecast."""
+    """Returns the phrases that summarize `ctview growth` in one line.
+
+    They give the problem sizes, how the total of `metric` grows, and its forecast for a larger
+    size.
+    """
     parts = [f"sizes {sizes_text(growth.sizes)}"]
     if total := growth.total(metric):
         forecast = f"{forecast_text(total.model, total.unit)} at {size_text(growth.ahead)}"
@@ -30,7 +34,10 @@ def brief(trend: Trend) -> str:
 
 
 def _rival(trend: Trend) -> str:
-    """Names the slowest-growing model that fits nearly as well as the best, if there is one."""
+    """Returns a label, such as `linear`, for another curve that fits nearly as well as the best.
+
+    Of several such curves, the slowest-growing is named. Returns "" if there is none.
+    """
     return _short(trend.rivals[0]) if trend.rivals else ""
 
 
@@ -60,7 +67,7 @@ def verdict(trend: Trend, growth: Growth) -> str:
         f"Forecast at size {ahead}: {forecast_text(trend.model, trend.unit)}."
     )
     if trend.fits_poorly:
-        words += " No model fits these points well, so do not rely on it."
+        words += " No model fits these points well, so do not rely on the forecast."
     if trend.rivals:
         rivals = " or ".join(
             f"{model_text(model, growth.step)} ({forecast_text(model, trend.unit)} at {ahead})"
@@ -84,7 +91,10 @@ def sparkline(values: Sequence[float]) -> str:
 
 
 def trend_sheet(trends: Trends, growth: Growth, *, every_size: bool) -> Sheet:
-    """Returns the table of growth trends, with a column for every size or only for the largest."""
+    """Returns the table that `ctview growth` shows: how each row's cost grows with problem size.
+
+    It has a column of measurements for each size if `every_size` is set, or else for the largest.
+    """
     rows, last = trends.rows, len(growth.sizes) - 1
 
     def measured(side: int) -> TextColumn:

@@ -29,7 +29,7 @@ _COUNTED = ("not vectorized", "vectorized", "not inlined", "inlined")
 
 
 class FunctionRemarks:
-    """Groups loop verdicts and inlining decisions by function."""
+    """Groups optimization remarks by function: which loops were vectorized, which calls inlined."""
 
     def __init__(self, ranking: Ranking) -> None:
         self._ranking, self._index = ranking, ranking.index
@@ -54,7 +54,10 @@ class FunctionRemarks:
         return Grid([*fields, Field("function", lambda row: row.name)], rows)
 
     def tables_of(self, name: str) -> dict[str, Grid[RankedRemark]]:
-        """Returns a function's non-empty tables of loops and inlined calls, by title."""
+        """Returns the tables that show how the compiler optimized one function, by title.
+
+        The titles are Loops, Inlined here, Not inlined and Inlined into. Empty tables are left out.
+        """
         key, inlining, row = self._index.key(name), self._index.inlining, self._ranking.row
         verdicts = [verdict(said) for _, said in sorted(self._loops.get(key, {}).items())]
         loops = [row(loop.representative, str(loop)) for loop in verdicts]
@@ -88,7 +91,10 @@ class FunctionRemarks:
 
     @cached_property
     def _loops(self) -> dict[str, dict[FileLine, list[Remark]]]:
-        """Maps each function to the loops that are written in it or were inlined into it."""
+        """Maps each function's normalized name to its loops, as {source line: remarks}.
+
+        Loops that were inlined into the function count too.
+        """
         index = self._index
         loops: dict[str, dict[FileLine, list[Remark]]] = defaultdict(dict)
         for spot, remarks in index.loops.items():

@@ -15,7 +15,10 @@ CLOCK_SLACK = 2  # seconds by which a source may be newer than its output, as af
 
 
 def remarks_in(profile: Profile, path: Path, finder: SourceFinder) -> dict[int, list[Remark]]:
-    """Returns a file's remarks by line, missed ones first, without repeats or bookkeeping."""
+    """Returns a source file's optimization remarks by line number, missed optimizations first.
+
+    Duplicates are merged, and remarks about compiler internals are left out.
+    """
     path = Path(os.path.realpath(path))
     files = {remark.file for remark in profile.remarks}
     spellings = {file for file in files if file and _refers_to(file, path, finder)}
@@ -30,7 +33,10 @@ def remarks_in(profile: Profile, path: Path, finder: SourceFinder) -> dict[int, 
 
 
 def mark(remarks: Iterable[Remark]) -> str:
-    """Returns the symbol for a line's remarks: ✗ missed, ✓ passed, ± both, or · analysis only."""
+    """Returns the symbol that sums up the optimization remarks on one source line.
+
+    ✓ means optimized, ✗ a missed optimization, ± both, and · only analysis notes.
+    """
     kinds = {remark.kind for remark in remarks}
     if {"missed", "passed"} <= kinds:
         return "±"
@@ -44,7 +50,10 @@ def wording(remark: Remark) -> str:
 
 
 def is_newer_than_reports(path: Path, profile: Profile, slack: float = CLOCK_SLACK) -> bool:
-    """Returns whether a source file is over `slack` seconds newer than the profile's inputs."""
+    """Returns whether a source file was modified after all of a profile's input files.
+
+    Their line numbers may then be out of date. A difference of up to `slack` seconds is ignored.
+    """
     try:
         made = [os.stat(report).st_mtime for report in profile.inputs if os.path.isfile(report)]
         return bool(made) and path.stat().st_mtime > max(made) + slack

@@ -1,4 +1,4 @@
-"""Compares the optimizer's decisions in two or more reports."""
+"""Compares compilers' optimization reports, to show which optimizations were lost or gained."""
 
 from __future__ import annotations
 
@@ -63,9 +63,9 @@ class Change(NamedTuple):
 
 
 def changes(indexes: Sequence[RemarkIndex]) -> list[Change]:
-    """Returns the optimizations that differ between the first report and each later report.
+    """Returns the optimizations that differ between the first optimization report and each other.
 
-    Lost optimizations come first.
+    For each report, the optimizations that the compiler no longer makes come first.
     """
     found = [
         change._replace(side=side)
@@ -76,7 +76,11 @@ def changes(indexes: Sequence[RemarkIndex]) -> list[Change]:
 
 
 def change_grid(found: Sequence[Change], inputs: Sequence[str]) -> Grid[Change]:
-    """Returns the table of changed optimizations, with a column for the input if over two."""
+    """Returns the table of optimizations that differ between optimization reports.
+
+    `inputs` names the reports. If there are more than two, a column says which one each row is
+    from.
+    """
     fields: list[Field[Change]] = [
         Field("status", lambda change: change.status),
         Field(
@@ -135,15 +139,20 @@ class _ReportPair:
                         yield self._change("loop", "loop", before, after)
 
     def _is_stray(self, verdicts: Sequence[LoopVerdict | None]) -> bool:
-        """Returns whether a loop's remarks, in both reports, point to a line that has no loop.
+        """Returns whether each report that lists a loop puts it at a line that has no loop.
 
-        This is checked after matching, because the source on disk may fit only one of the reports.
+        GCC sometimes reports unrolling at the wrong line. Such loops are dropped only after the old
+        and new loops are paired, because the source on disk may match only one of the two reports.
         """
         sides = zip(self._sides, verdicts, strict=True)
         return all(index.is_stray(loop) for index, loop in sides if loop)
 
     def _by_function(self, loops: Sequence[list[LoopVerdict]]) -> list[Sequence[list[LoopVerdict]]]:
-        """Groups the loops of both reports by function, if each report has its own source file."""
+        """Splits one file's [old loops, new loops] into one such pair for each function.
+
+        This needs separate source files on disk for the old and the new report, and a known
+        function for every loop. Otherwise the result is `[loops]`.
+        """
         sides = list(zip(self._sides, loops, strict=True))
         paths = {
             s.outlines.path(side_loops[0].representative.file)
@@ -201,9 +210,10 @@ class _ReportPair:
 
 
 def _renamed(old: RemarkIndex, new: RemarkIndex) -> dict[str, str]:
-    """Maps the files that only the old report has to their probable new paths.
+    """Guesses the files renamed between two optimization reports, as {old path: new path}.
 
-    Files are matched by base name, or else if each report has just one left.
+    Files with the same base name are paired first. If each report then has exactly one unpaired
+    file, those two are paired as well.
     """
     gone, come = (
         {remark.file for remark in a.remarks if remark.file and not a.is_system(remark)} - b.files

@@ -26,9 +26,9 @@ def short_name(name: str) -> str:
 
 
 def function_key(name: str, *, fortran: bool) -> str:
-    """Returns a normalized function name for matching remarks with profile rows.
+    """Normalizes a function's name, to match optimization remarks with profiled functions.
 
-    Overloads, and all instances of a template, get the same key.
+    Overloads, and all instances of a template, get the same result.
     """
     parts = short_name(name).split("::")
     return parts[-1].lower().rstrip("_") if fortran else "::".join(parts[-2:])

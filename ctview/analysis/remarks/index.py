@@ -1,4 +1,4 @@
-"""Indexes a profile's remarks by loop and function, with the help of the source."""
+"""Indexes a compiler's optimization remarks by loop and function, using the source files."""
 
 from __future__ import annotations
 
@@ -64,9 +64,10 @@ class RemarkIndex:
         return remark.file in self._system
 
     def is_stray(self, verdict: LoopVerdict) -> bool:
-        """Returns whether a loop's remark points to a source line that has no loop.
+        """Returns whether a remark about an unrolled loop points to a source line that has no loop.
 
-        When GCC unrolls a copy of a loop that has lost its position, it reports an earlier line.
+        This happens when GCC has lost the position of a copy of a loop, and reports an earlier
+        line.
         """
         remark = verdict.representative
         if verdict.state or remark.topic != "unroll":
@@ -95,7 +96,7 @@ class RemarkIndex:
         return remark.function or self.written_in(remark)
 
     def _repeats_verdict(self, remark: Remark) -> bool:
-        """Returns whether a remark only repeats a reason that another remark on its loop gives."""
+        """Returns whether a remark repeats another's reason why a loop was not vectorized."""
         if not (remark.loop and remark.reason and remark.topic == "vectorize"):
             return False
         if remark.kind == "missed" and remark.reason not in remark.message:
@@ -116,9 +117,10 @@ class RemarkIndex:
 
     @cached_property
     def _program(self) -> str:
-        """Returns the key of the Fortran main program, which profilers call `MAIN__`.
+        """Returns the normalized name that a Fortran main program has in its PROGRAM statement.
 
-        Remarks use the program's declared name instead.
+        Optimization remarks use that name, whereas profilers say `MAIN__`. Returns `MAIN_PROGRAM`
+        unless exactly one main program is found.
         """
         places = {(e.file, e.line) for e in self.remarks if e.file and is_fortran(e.file)}
         found = (self.outlines.of(file).functions_at(line) for file, line in places)

@@ -44,8 +44,8 @@ class Inlining:
     def tree(self, function: str, *, bottom_up: bool) -> Iterator[tuple[int, Remark | None]]:
         """Yields (depth, remark) for each call that was inlined into a function, in preorder.
 
-        A last remark of None means that the tree was cut short. With `bottom_up`, a callee brings
-        along the calls that had already been inlined into it.
+        If the tree is too large, it ends early with (0, None). Set `bottom_up` for a compiler that
+        inlines callees first: calls inlined into a callee are then listed under that callee too.
         """
         # A call, the function in whose remarks it stands, and the functions above it.
         waiting: list[tuple[Remark, str, tuple[str, ...]]]
@@ -68,9 +68,10 @@ class Inlining:
             yield 0, None
 
     def _by_chain(self, function: str) -> dict[tuple[str, ...], list[Remark]]:
-        """Groups the calls inlined into a function by the chain of inlined callers that led there.
+        """Groups the remarks on calls inlined into a function by the inlined functions in between.
 
-        A call with an unknown chain counts as a direct call.
+        If f inlines g, which inlines h, the key is () for the call of g and ("g",) for the call of
+        h. A call whose chain is not among the remarks gets the key ().
         """
         calls = [(tuple(map(self._key, call.via)), call) for call in self.into.get(function, ())]
         chains = {(*chain, self._key(call.callee or "")) for chain, call in calls}

@@ -1,4 +1,7 @@
-"""Combines the optimization remarks on all copies of a loop into one result."""
+"""Sums up a loop's optimization remarks, such as whether it was vectorized and why not.
+
+The compiler may have made several copies of the loop, each with remarks of its own.
+"""
 
 from __future__ import annotations
 
@@ -47,15 +50,20 @@ class LoopVerdict(NamedTuple):
 
 
 def is_secondary(remark: Remark) -> bool:
-    """Returns whether a remark is about a remainder, peeled or versioned copy of a loop.
+    """Returns whether an optimization remark says nothing about the main copy of its loop.
 
-    A remark that only says that the inner loop was vectorized counts too.
+    Such a remark is about a remainder, peeled or versioned copy that the compiler made, or only
+    says that an inner loop was vectorized.
     """
     return bool(_SIDE_COPY.search(remark.copy or "") or _INNER_WAS.search(remark.message))
 
 
 def stable_words(reason: str) -> str:
-    """Strips a remark's reason of words with digits, such as line numbers, which edits change."""
+    """Returns the reason for a missed optimization without the words that contain digits.
+
+    Such words, like line numbers, change with any edit, and would make equal reasons look
+    different.
+    """
     words = reason.partition("; allow reordering")[0].split()  # a hint that records leave out
     return " ".join(word for word in words if not any(map(str.isdigit, word)))
 

@@ -1,4 +1,7 @@
-"""Pairs the loops of two reports, between which lines may have been added or removed."""
+"""Pairs each loop in an old optimization report with the same loop in a new one.
+
+The source may have been edited in between, so line numbers can differ.
+"""
 
 from __future__ import annotations
 
@@ -26,10 +29,10 @@ class _Path(NamedTuple):
 
 
 def match_loops(old: Sequence[LoopPosition], new: Sequence[LoopPosition]) -> list[tuple[int, int]]:
-    """Matches a file's loops between two reports. Returns (old index, new index) pairs in order.
+    """Pairs a file's loops in an old and a new optimization report, despite edits to the source.
 
-    Loops are matched by preference if they keep their column, or move by as many lines as their
-    neighbours.
+    Returns (old index, new index) pairs in order. A pair is preferred if the loop keeps its column,
+    or moves by as many lines as the loop before it.
     """
     if _layout(old) == _layout(new):
         return [(number, number) for number in range(len(old))]
@@ -57,7 +60,7 @@ def match_loops(old: Sequence[LoopPosition], new: Sequence[LoopPosition]) -> lis
 
 
 def _layout(loops: Sequence[LoopPosition]) -> list[tuple[int, int | None]]:
-    """Returns each loop's line, relative to the first loop, and its column."""
+    """Returns (line offset from the first loop, column) for each loop."""
     return [(loop.line - loops[0].line, loop.column) for loop in loops]
 
 

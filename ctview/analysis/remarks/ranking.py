@@ -1,4 +1,4 @@
-"""Builds the table of optimization remarks, with those missed in the costliest code first."""
+"""Builds the table of optimization remarks, with missed optimizations in hot code first."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _KINDS = list(MARKS)
 
 
 class RankedRemark(NamedTuple):
-    """A remark with its function and the run-time cost of its code."""
+    """An optimization remark, with its function and the run-time cost of the code it is about."""
 
     remark: Remark
     function: str | None = None
@@ -50,7 +50,10 @@ class Ranking:
         return sorted(map(self.row, remarks), key=self._rank)
 
     def shown_and_hidden(self) -> tuple[list[Remark], list[Remark]]:
-        """Returns the remarks that are shown, and those that are hidden until asked for."""
+        """Splits the optimization remarks into (shown by default, shown only on request).
+
+        The second list has duplicates, remarks in system headers, and those on compiler internals.
+        """
         parts: tuple[list[Remark], list[Remark]] = [], []
         for remark in self.index.remarks:
             parts[self.index.is_hidden(remark)].append(remark)
@@ -85,7 +88,10 @@ class Ranking:
         return ("≤" if is_bound else "") + share(row.cost.value, self.whole)
 
     def _rank(self, row: RankedRemark) -> tuple[object, ...]:
-        """Returns a row's sort key. Among loops of equal cost, the most deeply nested is first."""
+        """Returns an optimization remark's sort key: missed first, then by run-time cost.
+
+        Among loops of equal cost, the most deeply nested is first.
+        """
         remark, costs = row.remark, self.costs
         is_loop = remark.topic == "vectorize" and remark.loop is not None
         cost = row.cost.value if row.cost.value > 0 else 0
@@ -106,7 +112,7 @@ def place(remark: Remark, spell: Callable[[str], str] = base_name) -> str:
 
 
 def words_field(label: str) -> Field[RankedRemark]:
-    """Returns a table column that shows a row's `words`, or else its remark's message."""
+    """Returns a table column with each optimization remark's message, or `row.words` if set."""
     return Field(label, lambda row: row.words or wording(row.remark))
 
 

@@ -40,9 +40,9 @@ _REASONS = (
         "The loop sums floating-point numbers. Vectors would add them in another order, which "
         "rounds differently, and the compiler may not change the result.",
         "If the last digits may change, write `#pragma omp simd reduction(+:sum)` above the loop "
-        "and compile with -fopenmp-simd, or allow it everywhere with -ffast-math.",
+        "and compile with -fopenmp-simd, or allow reordering everywhere with -ffast-math.",
         "If the last digits may change, write `!$omp simd reduction(+:total)` above the loop and "
-        "compile with -fopenmp-simd, or allow it everywhere with -ffast-math.",
+        "compile with -fopenmp-simd, or allow reordering everywhere with -ffast-math.",
     ),
     Reason(
         "vectorize",
@@ -50,16 +50,16 @@ _REASONS = (
         r"|assumed \w+ dependence between (\w++).{0,200}? and (?!\1\b)",
         "Two pointers may point to the same memory, so a store through one could change what a "
         "later iteration reads through the other.",
-        "If they never overlap, declare them `restrict` (`__restrict` in C++), or write "
+        "If the arrays never overlap, declare them `restrict` (`__restrict` in C++), or write "
         "`#pragma omp simd` above the loop and compile with -fopenmp-simd.",
-        "If they never overlap, make them allocatable arrays or dummy arguments without POINTER "
-        "and TARGET, or write `!$omp simd` above the loop and compile with -fopenmp-simd.",
+        "If the arrays never overlap, make them allocatable arrays or dummy arguments without "
+        "POINTER and TARGET, or write `!$omp simd` above the loop and compile with -fopenmp-simd.",
     ),
     Reason(
         "vectorize",
         r"dependen|identified as reduction|unsupported use in stmt",
-        "An iteration needs, or may need, a value from an earlier one, so they cannot run in "
-        "parallel. A floating-point sum counts too, since its order affects rounding.",
+        "An iteration needs, or may need, a value from an earlier one, so iterations cannot run "
+        "in parallel. A floating-point sum counts too, since its order affects rounding.",
         "Write results to a second array, or move the dependent statement to a loop of its own. "
         "For a sum, use `#pragma omp simd reduction(+:sum)` with -fopenmp-simd.",
         "Write results to a second array, or move the dependent statement to a loop of its own. "
@@ -71,34 +71,35 @@ _REASONS = (
         r"|(?:multiple|early) exit|loop control variable|uncountable",
         "The number of iterations is not known when the loop starts: it can end early, or its "
         "bound can change while it runs.",
-        "Copy the bound to a local variable first, and take out `break` and `return`. A search "
-        "can test a block of fixed size at a time.",
-        "Use a counted DO loop, and take out EXIT, RETURN and GO TO. A search can test a block of "
-        "fixed size at a time.",
+        "Copy the bound to a local variable first, and take out `break` and `return`. If the "
+        "loop searches for an item, test a fixed-size block at a time, and exit only between "
+        "blocks.",
+        "Use a counted DO loop, and take out EXIT, RETURN and GO TO. If the loop searches for an "
+        "item, test a fixed-size block at a time, and exit only between blocks.",
     ),
     Reason(
         "vectorize",
         _NESTED,
         "This loop contains other loops, and compilers mostly vectorize the innermost.",
-        "Look at the verdict on the inner loop. Order the loops so that the inner one walks "
-        "through memory in steps of one.",
+        "Check whether the inner loop was vectorized. Order the loops so that the inner one "
+        "walks through memory in steps of one.",
     ),
     Reason(
         "vectorize",
         r"control flow|switch statement",
         "The loop has a branch that vectors cannot follow, such as an early exit or an inner loop.",
-        "Turn branches into selections (`x = c ? a : b`), and move tests that do not change out "
+        "Turn branches into selections (`x = c ? a : b`), and move loop-invariant conditions out "
         "of the loop.",
-        "Turn branches into selections (`x = merge(a, b, c)`), and move tests that do not change "
-        "out of the loop.",
+        "Turn branches into selections (`x = merge(a, b, c)`), and move loop-invariant "
+        "conditions out of the loop.",
     ),
     Reason(
         "vectorize",
         r"strided|non.unit stride|gather|scatter",
         "An access is strided: from one iteration to the next it jumps through memory. GCC also "
         "says this of a loop that contains another.",
-        "Order the loops so that the innermost runs over the last subscript, and keep what it "
-        "reads in arrays of their own, and not in members of large structures.",
+        "Order the loops so that the innermost runs over the last subscript, and keep the values "
+        "that it reads in plain arrays rather than in members of large structures.",
         "Order the loops so that the innermost runs over the first subscript, and declare "
         "assumed-shape and pointer arrays CONTIGUOUS.",
     ),
@@ -107,13 +108,14 @@ _REASONS = (
         r"not (?:profitable|beneficial|worthwhile)|inefficient|cost.model",
         "The compiler could use vectors here, but estimates that they would not be faster.",
         "Make the accesses contiguous, and allow wider vectors with -march=native. GCC is more "
-        "cautious at -O2 than at -O3. Measure before you force it.",
+        "cautious at -O2 than at -O3. Measure before you force vectorization.",
     ),
     Reason(
         "vectorize",
         r"no vectype|complicated access|data ref|not suitable for",
         "GCC gave up on a load or store. It reports only its last attempt, which often hides the "
-        "cause: commonly pointers that may overlap, a dependence, or the cautious costs of -O2.",
+        "cause: commonly pointers that may overlap, a dependence, or the cautious cost model of "
+        "-O2.",
         "Declare pointers that never overlap `restrict` (`__restrict` in C++), or try -O3. "
         "-fopt-info-vec-all-internals prints every attempt.",
         "Let the inner loop run over the first subscript, declare assumed-shape and pointer "
@@ -122,25 +124,28 @@ _REASONS = (
     Reason(
         "inline",
         r"body not available|definition is unavailable|no definition|\bextern\b",
-        "The function's body is in another file or a library, so there was nothing to copy.",
-        "If it is yours, small and hot, define it in a header, or compile and link with -flto.",
-        "If it is yours, small and hot, put it in the same file as its caller, or compile and "
-        "link with -flto.",
+        "The function's body is in another file or a library, so there was nothing to inline.",
+        "If the function is your own, small and hot, define it in a header, or compile and link "
+        "with -flto.",
+        "If the function is your own, small and hot, put it in the same file as its caller, or "
+        "compile and link with -flto.",
     ),
     Reason(
         "inline",
         r"noinline|never be inlined|function not inlinable",
         "The function is marked `noinline`, or does something that rules inlining out.",
-        "Remove the attribute if it is no longer wanted. GCC's -Winline names other causes.",
+        "Remove the `noinline` attribute if it is no longer wanted. GCC's -Winline names other "
+        "causes.",
     ),
     Reason(
         "inline",
         r"too (?:costly|large|big)|limit reached|growth|would grow|exceed|inline-max",
-        "The callee is too large for what inlining it is expected to save.",
-        "Move its rare paths to a function of their own, so that the rest is small. If the call "
-        "is hot, try `__attribute__((always_inline))` and measure.",
-        "Move its rare paths to a procedure of their own, so that the rest is small. If the call "
-        "is hot, try -O3, or gfortran's -finline-limit=N, and measure.",
+        "The callee is too large: the compiler expects inlining to save too little for the code "
+        "that it adds.",
+        "Move the callee's rarely run code to a function of their own, so that the rest is "
+        "small. If the call is hot, try `__attribute__((always_inline))` and measure.",
+        "Move the callee's rarely run code to a procedure of their own, so that the rest is "
+        "small. If the call is hot, try -O3, or gfortran's -finline-limit=N, and measure.",
     ),
 )
 
@@ -148,8 +153,8 @@ _REASONS = (
 def reason_for(remark: Remark, outlines: Outlines | None = None) -> Reason | None:
     """Returns the explanation and fix for a missed-optimization remark, or None if none is known.
 
-    With `outlines`, the source is first checked for loops nested in the wrong order, because
-    compilers seldom name that cause.
+    `outlines` gives access to the parsed source files. If it is passed, the source is first checked
+    for loops nested in the wrong order, because compilers seldom name that cause.
     """
     if remark.kind == "passed" or (remark.kind == "analysis" and not remark.reason):
         return None
@@ -174,7 +179,7 @@ def _strided(order: WrongOrder) -> Reason:
     outer = f"The loop over `{order.outer}`, at line {order.outer_line},"
     meaning = (
         f"`{order.access}` is a strided access: each iteration jumps to another row or column of "
-        f"the array, which wastes the cache. {outer} walks it in order."
+        f"the array, which wastes the cache. {outer} walks the array in order."
     )
     remedy = (
         f"Swap the loops, so that the one over `{order.outer}` is innermost, if no iteration needs "

@@ -1,4 +1,4 @@
-"""Finds the run-time cost of the code that a remark is about."""
+"""Finds the run-time cost of the code that a compiler's optimization remark is about."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _DEEPEST_INLINING = 20
 
 
 class RemarkCost(NamedTuple):
-    """The run-time cost of the code that a remark is about, and which code that cost covers."""
+    """The run-time cost of the code that an optimization remark is about.
+
+    `of` says what the cost was measured for: the `loop`, `line`, `function` or its `caller`.
+    """
 
     value: float = nan
     of: str = ""  # `loop`, `line`, `function` or `caller`
@@ -77,7 +80,11 @@ class RemarkCosts:
         return self._sum(set(self._lines.get(spot.file, {}).get(spot.line, ())))
 
     def depth(self, remark: Remark, budget: int = _DEEPEST_INLINING) -> int:
-        """Counts the loops around a remark, including those around inlined calls."""
+        """Counts the loops around the line of an optimization remark.
+
+        If the line's function was inlined, the loops around its most deeply nested call count too.
+        `budget` limits how many levels of inlining are followed.
+        """
         own = len(self._outlines.of(remark.file).loops_at(remark.loop or remark.line))
         function = self._index.key(self._index.written_in(remark) or "")
         if function not in self._call_depths and budget:
@@ -88,7 +95,10 @@ class RemarkCosts:
         return own + self._call_depths.get(function, 0)
 
     def sampled_in(self, remark: Remark) -> list[int]:
-        """Returns the entries of the functions in which a remark's source line was sampled."""
+        """Returns the functions in which the profiler sampled an optimization remark's source line.
+
+        They are indexes in `profile.entries`. Inlining can put one line in several functions.
+        """
         spot = self._index.spot(remark)
         lines = self._lines.get(spot.file, {})
         entries = [*lines.get(spot.line, ()), *lines.get(remark.line or 0, ())]
@@ -98,9 +108,10 @@ class RemarkCosts:
         return self._functions.get(self._index.key(remark.callee), []) if remark.callee else []
 
     def _call_may_have_run(self, remark: Remark) -> bool:
-        """Returns whether the call in an inlining remark may have run, according to the profile.
+        """Returns whether the call that an inlining remark is about may have run while profiling.
 
-        A hot line is not enough, because the line may be hot for other reasons.
+        The profile must not rule out that this line called the callee. Time on the line itself
+        proves nothing, because other code on the same line may have spent it.
         """
         if not (callees := self._callees(remark)):
             return not self._functions
@@ -111,9 +122,11 @@ class RemarkCosts:
         return not callers.isdisjoint(self._lines[spot.file].get(spot.line, ()))
 
     def _calls_in_source(self, remark: Remark) -> list[Remark]:
-        """Searches the source for calls of a remark's function, and returns each as a remark.
+        """Returns made-up "inlined" remarks for the source lines that call a remark's function.
 
-        This is for a function that was probably inlined: it has no profile row and no refused call.
+        This covers inlining that the compiler did not report. Returns [] if the function was
+        probably not inlined: it appears in the profile, or the compiler refused to inline a call of
+        it.
         """
         index, outline = self._index, self._outlines.of(remark.file)
         defined = outline.functions_at(remark.loop or remark.line)
@@ -124,7 +137,7 @@ class RemarkCosts:
         return [Remark("passed", "inline", "", remark.file, line) for line in lines]
 
     def _entries(self, view: str) -> Iterator[int]:
-        """Yields the entries of a view, even those that a filter hides."""
+        """Yields the `profile.entries` index of each row of a table, even if filtered out."""
         return (entry for entry, its in enumerate(self._profile.entries.view) if its == view)
 
     def _sum(self, entries: set[int]) -> float:
@@ -132,7 +145,10 @@ class RemarkCosts:
 
     @cached_property
     def _lines(self) -> dict[str, dict[int, list[int]]]:
-        """Returns the profile's line entries by file and line number, for files with remarks."""
+        """Returns the profiled lines, as {file: {line number: indexes in `profile.entries`}}.
+
+        Only files that have optimization remarks are included.
+        """
         namesakes = defaultdict(list)
         for file in self._index.files:
             namesakes[base_name(file)].append(file)
@@ -151,7 +167,7 @@ class RemarkCosts:
 
     @cached_property
     def _reported_loops(self) -> dict[tuple[str, range], FileLine]:
-        """Maps each source loop that the vectorizer reported on to its first line.
+        """Maps (file, line range) to the first line, for each loop that has a vectorization remark.
 
         A loop that was completely unrolled is not included.
         """
@@ -181,7 +197,11 @@ class RemarkCosts:
         return costs
 
     def _inlined_lines(self) -> Iterator[tuple[int, list[int], float]]:
-        """Yields (line entry, the lines of its inlined callers from the innermost, self cost)."""
+        """Yields (line, calling lines, self cost) for each sampled source line in inlined code.
+
+        The calling lines are those of the inlined calls that led to it, the innermost first. All
+        lines are indexes in `profile.entries`.
+        """
         stacks, views = self._profile.stacks, self._profile.entries.view
         if not stacks.inlined or self._metric not in stacks.own:
             return
@@ -200,7 +220,11 @@ class RemarkCosts:
                 yield stacks.entry[node], calls, cost
 
     def _loop_of(self, spot: FileLine, budget: int = _DEEPEST_INLINING) -> FileLine | None:
-        """Returns the loop around a line, or the only loop that the line was inlined into."""
+        """Returns the first line of the loop that a source line's cost belongs to, or None.
+
+        That is a loop around the line or, if its function was inlined into just one loop, that
+        loop.
+        """
         index, outline = self._index, self._outlines.of(spot.file)
         around = outline.loops_at(spot.line)
         for lines in reversed(around):
@@ -220,7 +244,11 @@ class RemarkCosts:
         return self._callers_loops.get(function) or innermost
 
     def _functions_of(self, remark: Remark) -> Iterator[int]:
-        """Yields the profile entries of a remark's function and of those it was inlined into."""
+        """Yields the profiled functions that contain the code of an optimization remark.
+
+        They are the remark's function and those it was inlined into, as indexes in
+        `profile.entries`.
+        """
         index = self._index
         if remark.function:
             named = [(remark.function, signature_of(remark.function))]
@@ -237,7 +265,11 @@ class RemarkCosts:
                 yield from self._functions.get(host, ())
 
     def _best_fits(self, key: str, signature: Signature | None, file: str | None) -> list[int]:
-        """Returns the profile entries that best match a function, by its signature and its file."""
+        """Returns the profiled functions with the normalized name `key`.
+
+        They are indexes in `profile.entries`. Of several, such as overloads, only those that best
+        match `file` and `signature` are returned.
+        """
         entries, matches = self._profile.entries, self._functions.get(key, [])
         if len(matches) > 1 and file:
             matches = [
@@ -258,12 +290,18 @@ class RemarkCosts:
 
     @cached_property
     def _parents(self) -> dict[int, set[int]]:
-        """Maps each line entry of the profile to the entries of the functions that contain it."""
+        """Maps each profiled source line to the functions that contain it.
+
+        Lines and functions are indexes in `profile.entries`.
+        """
         return self._above("lines", "functions")
 
     @cached_property
     def _calling_lines(self) -> dict[int, set[int]]:
-        """Maps each function entry to the line entries that call it, if the profile has stacks."""
+        """Maps each profiled function to the source lines that call it, where those are known.
+
+        Functions and lines are indexes in `profile.entries`.
+        """
         return self._above("functions", "lines")
 
     def _above(self, view: str, parent_view: str) -> dict[int, set[int]]:

@@ -80,7 +80,11 @@ class Outline:
                 self._loops.setdefault(line, []).append(loop)
 
     def functions_at(self, line: int | None) -> list[Definition]:
-        """Returns the innermost function definition around a line, once for each of its names."""
+        """Returns the innermost function definition around a line, or [] if there is none.
+
+        A function with several names has one item for each. A Fortran main program, for example,
+        has both its declared name and the one that profilers use.
+        """
         return self._functions.get(line or 0, [])
 
     def function_names(self) -> set[str]:
@@ -92,7 +96,10 @@ class Outline:
         return self._loops.get(line or 0, [])
 
     def wrong_order(self, line: int) -> WrongOrder | None:
-        """Returns the array access that a wrong loop order at a line makes strided, if any."""
+        """Checks whether the loops at a line are nested in the wrong order for an array's layout.
+
+        Returns the array access that jumps through memory as a result, or None if there is none.
+        """
         if line in self._directives and (loops := self.loops_at(line)):
             line = loops[-1].start
         bodies = (body.statements for body in self._bodies)
@@ -114,7 +121,11 @@ class Outline:
         return None
 
     def is_innermost(self, line: int) -> bool:
-        """Returns whether a line is in an innermost loop, and starts no statement around that."""
+        """Returns whether a line is in a loop that contains no other loop.
+
+        Returns False if the statement that encloses that loop starts on this line too, as in `for
+        (...) for (...)`.
+        """
         loop = self.innermost_loop(line)
         return loop is not None and not (loop[0].parent and loop[0].parent.first == line)
 
@@ -132,12 +143,15 @@ class Outline:
         return not (_ANY_DIRECTIVE.match(above) or _AT_COMPILE_TIME.search(heading))
 
     def is_preamble(self, line: int) -> bool:
-        """Returns whether a line is an OpenMP directive, or a function's heading with no loop."""
+        """Returns whether a line is an OpenMP directive, or a function's first line and in no loop.
+
+        GCC sometimes reports a loop at such a line, although no loop is there.
+        """
         is_heading = any(f.line == line != f.last_line for f in self.functions_at(line))
         return line in self._directives or (is_heading and not self.loops_at(line))
 
     def calls_of(self, name: str) -> list[int]:
-        """Returns the lines that seem to call a function, outside functions of that name."""
+        """Returns the numbers of the lines that seem to call `name`, except recursively."""
         return [
             line
             for line in self._calls.get(name, ())
@@ -164,7 +178,10 @@ class Outline:
 
 
 class Outlines:
-    """Locates the source files that remarks refer to, and caches an `Outline` of each."""
+    """Locates the source files that optimization remarks name, and parses each of them once.
+
+    The result for a file is an `Outline`: which function and loops contain each line.
+    """
 
     def __init__(self, finder: SourceFinder) -> None:
         self._finder = finder
@@ -175,13 +192,17 @@ class Outlines:
         return self._of_path(self.path(file))
 
     def identity(self, file: str | None) -> str:
-        """Returns a file's path on disk, which is the same for all spellings, or else `file`."""
+        """Returns a string that is equal for all spellings of a source file's path.
+
+        It is the file's path on disk or, if the file cannot be found, `file` itself.
+        """
         return str(self.path(file) or file or "")
 
     def among(self, file: str, others: Iterable[str]) -> str | None:
-        """Returns the `identity` of the one path in `others` that is the same file as `file`.
+        """Finds the path in `others` that names the same source file as `file`.
 
-        Returns None if no path matches, or if several different files do.
+        Returns that path as normalized by `identity`. Returns None if no path matches, or if
+        several different files do.
         """
         ours = self.path(file)
         fitting = set()
