@@ -1,5 +1,6 @@
 """Computes tables, findings and comparisons from a profile.
 
-It reads source files and binaries where it needs them, and writes no file. It changes no profile,
-except that loading and recording use it to mark a new profile's critical path.
+This package reads source files and binaries where needed, and writes no file. It never modifies a
+profile, with one exception: `mark_critical_path` marks the jobs of a profile that is being loaded
+or recorded.
 """

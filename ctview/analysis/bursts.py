@@ -14,7 +14,10 @@ _SMALLEST = 0.01  # of the largest burst
 
 
 class Burst(NamedTuple):
-    """A period in which a rate was high. `size` is the number of events above the usual rate."""
+    """A period in which a rate, such as page faults per second, was far above normal.
+
+    `size` is how many more occurred in the period than would have at the usual rate.
+    """
 
     start: float
     end: float
@@ -22,7 +25,11 @@ class Burst(NamedTuple):
 
 
 def bursts(timeline: Timeline, name: str, start: float, end: float) -> list[Burst]:
-    """Returns the bursts in the timeline series `name` between two times, the largest first."""
+    """Returns the periods between `start` and `end` in which a rate was far above normal.
+
+    `name` is the timeline's series for that rate, such as page faults per second. The largest burst
+    comes first.
+    """
     times, values = timeline.times, timeline.series.get(name)
     if not values:
         return []

@@ -21,9 +21,10 @@ _NOT_LIBRARIES = {"usr", "include", "lib", "local", "opt", "src", "bits", "detai
 
 
 class Ownership:
-    """Decides whether an entry is system or third-party code.
+    """Decides whether a function, template or header is library code (system or third-party).
 
-    An entry with no file is judged by its namespace: `Eigen` is foreign if `Eigen/` headers are.
+    One with no known file is judged by its namespace. For example, `Eigen::` is library code if the
+    headers in a folder `Eigen/` are.
     """
 
     def __init__(self, profile: Profile) -> None:
@@ -38,9 +39,9 @@ class Ownership:
         self._namespaces = {"std", *(_NAMESPACES_OF_FOLDERS.get(name, name) for name in libraries)}
 
     def is_foreign(self, entry: int, name: str | None = None) -> bool:
-        """Returns whether an entry is library code.
+        """Returns whether a table row, such as a function, is system or third-party code.
 
-        Pass its `name` if that has already been read.
+        Pass the row's `name` if it is at hand, to avoid reading it again.
         """
         entries = self._entries
         if entries.view[entry] not in CODE_VIEWS:
@@ -61,7 +62,10 @@ class Ownership:
 
 
 def _without_return_type(name: str) -> str:
-    """Strips the return type, so that `std::string mine<int>()` counts as the user's."""
+    """Strips the return type from a C++ function's name.
+
+    Otherwise `std::string mine<int>()` would seem to be in the namespace `std`.
+    """
     if not name.rstrip(" const&").endswith(")"):
         return name
     text = name.replace("(anonymous namespace)", "_" * 21)

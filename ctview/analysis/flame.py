@@ -35,9 +35,9 @@ _READ_FORESTS: WeakKeyDictionary[Details, Forest] = WeakKeyDictionary()  # kept 
 
 
 class BoxKind(NamedTuple):
-    """A category of flame graph box, with its colour and legend.
+    """A category of flame graph box, such as library code, with its colour and legend label.
 
-    Each is distinct within a graph.
+    Categories that can occur in the same graph look different.
     """
 
     id: str
@@ -82,9 +82,10 @@ class Box(NamedTuple):
 
 
 class Flame:
-    """Lays out the boxes of a flame graph at one zoom.
+    """Lays out the boxes of a flame graph, zoomed in on the stack `zoom`.
 
-    The first box is the one zoomed into. The others follow level by level, left to right.
+    In `boxes`, the box that is zoomed in on comes first. The others follow level by level, left to
+    right.
     """
 
     def __init__(
@@ -106,8 +107,10 @@ class Flame:
 
     @cached_property
     def kinds(self) -> list[BoxKind]:
-        """Returns each box's category: the kind of work for a build, or the code's owner for a
-        program.
+        """Returns each box's category, which decides its colour.
+
+        A build's categories are headers, templates and so on. A program's are the user's own code,
+        libraries, the kernel and waits.
         """
         profile = self._profile
         entries = {box.path[-1] for box in self.boxes if box.path}
@@ -125,13 +128,14 @@ class Flame:
 
     @cached_property
     def legend(self) -> list[BoxKind]:
-        """Returns the kinds that occur, in a fixed order."""
+        """Returns the categories of box that occur in this graph, in the legend's fixed order."""
         present = set(self.kinds)
         return [kind for kind in _LEGEND_ORDER if kind in present]
 
     def cost_of_matches(self, text: str) -> float:
-        """Returns the cost of all frames in the zoomed box that match a search, even if
-        not drawn.
+        """Returns the cost of the stack frames whose names match the search `text`.
+
+        It covers the zoomed-in part of the graph, including frames too narrow to be drawn.
         """
         forest, names = self._forest, self._profile.entries.name
         wanted, present = np.zeros(len(names), np.bool_), np.flatnonzero(np.bincount(forest.entry))
@@ -142,9 +146,10 @@ class Flame:
         return float(forest.totals(self._metric, nodes).sum())
 
     def _add_level(self, nodes: Nodes, owners: Nodes) -> tuple[Nodes, Nodes]:
-        """Adds the next level of boxes, omitting narrow ones.
+        """Merges stack nodes into the next level of boxes, omitting boxes too narrow to draw.
 
-        Returns the kept nodes and their boxes.
+        `owners` has the index of each node's parent box. Returns the nodes that got a box, and the
+        index of each one's box.
         """
         keys, groups = np.unique(owners << 32 | self._forest.entry[nodes], return_inverse=True)
         costs = np.bincount(groups, self._forest.totals(self._metric, nodes))
@@ -166,7 +171,10 @@ class Flame:
         return order[places + np.arange(len(places))], np.repeat(owners, counts)
 
     def _visible(self, nodes: Nodes, owners: Nodes) -> tuple[Nodes, Nodes]:
-        """Replaces each node that gets no box by its children."""
+        """Replaces each stack node that is never drawn, such as a source line, by its children.
+
+        Returns the new nodes and, like `owners`, the index of each one's parent box.
+        """
         found: list[Sequence[Nodes]] = [(nodes[:0], owners[:0])]
         while len(nodes):
             skipped = self._skipped[nodes]
@@ -176,7 +184,10 @@ class Flame:
 
 
 def _kind_in_program(profile: Profile, entry: int, ownership: Ownership) -> BoxKind | None:
-    """Returns the category of an entry of a program, or None for the user's own functions."""
+    """Returns the flame graph category, such as library or kernel, of a program's stack frame.
+
+    Returns None for the user's own functions.
+    """
     entries = profile.entries
     name, note = entries.name[entry], entries.notes.get(entry, "")
     if entries.view[entry] == WAITS:
@@ -192,9 +203,9 @@ def _kind_in_program(profile: Profile, entry: int, ownership: Ownership) -> BoxK
 
 
 def _forest_of_boxes(profile: Profile) -> Forest:
-    """Returns the profile's stacks.
+    """Returns the profile's stacks, from which the flame graph is drawn.
 
-    If they are on disk, only nodes that can get a box are loaded.
+    If they are still on disk, the nodes that are never drawn, such as source lines, are not loaded.
     """
     if not (details := details_of(profile)):
         return profile.forest
@@ -205,13 +216,16 @@ def _forest_of_boxes(profile: Profile) -> Forest:
 
 
 def _with_boxes(forest: Forest) -> Stacks:
-    """Returns the roots and the nodes that can get a box, without the columns that none needs."""
+    """Returns a smaller copy of the stacks, with only what a flame graph needs.
+
+    It keeps the roots and the nodes that can be drawn, and drops the arrays `unit` and `count`.
+    """
     piece = restricted(forest.stacks, ~skipped_nodes(forest) | (forest.up == 0))
     return replace(piece, unit=ints(), count=floats())
 
 
 def skipped_nodes(forest: Forest) -> Nodes:
-    """Returns a mask of the nodes that get no box, such as files and lines."""
+    """Returns a mask of the stack nodes that a flame graph never draws, such as files and lines."""
     codes = forest.codes
     skipped = np.isin(forest.view, [codes[view] for view in _SEEN_THROUGH if view in codes])
     skipped[forest.instantiations_in_templates()] = True  # the two would say the same

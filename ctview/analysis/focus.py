@@ -35,21 +35,22 @@ __all__ = ["Focus", "focused"]
 _FAULTS = ("minor_faults", "major_faults")
 _MOST_PRORATED = 0.05  # of a metric; beyond it the figures are marked as estimates
 _NO_ACTIVITY = (
-    "this profile has no time range and no threads: they are stored only when ctview 0.2 or later "
-    "records or watches a single program"
+    "no time range, thread or process can be selected in this profile: the data for that is "
+    "stored only when ctview 0.2 or later records or watches a single program"
 )
 
 
 def focused(profile: Profile, focus: Focus) -> Profile:
     """Returns the part of a profile in the time range, threads and processes that `focus` selects.
 
-    Totals come from the kernel's counters, and rows from the samples. Entries keep their ids.
+    Totals come from the kernel's counters, and the costs of table rows from the samples. Rows keep
+    their ids.
     """
     if not focus:
         return profile
     if profile.activity is None:
         raise CtviewError(_NO_ACTIVITY)
-    assert not profile.scope, "only a whole profile can be narrowed"
+    assert not profile.scope, "the profile is already restricted to a time range or threads"
     return _FocusedProfileBuilder(profile, profile.activity, focus).result()
 
 
@@ -60,7 +61,8 @@ def _range(activity: Activity, focus: Focus) -> tuple[float, float]:
     end = activity.end if focus.end is None else min(focus.end, activity.end)
     if start >= end and (focus.start or 0) > 0:
         raise CtviewError(
-            f"the range starts at {clock(start)}, and the profile ends at {clock(activity.end)}"
+            f"the selected time range starts at {clock(start)}, but the profile ends at "
+            f"{clock(activity.end)}"
         )
     return start, end
 
@@ -115,7 +117,11 @@ class _FocusedProfileBuilder:
         return rows.where(self._choice.includes(rows)) if self._choice.is_narrow else rows
 
     def _within(self, rows: Rows, metric: str) -> Nodes:
-        """Returns the part of each time slice's value that is in the selected time range."""
+        """Returns how much of each row's cost falls in the selected time range.
+
+        Each of `rows` is one thread's cost in a time interval. An interval that is only partly in
+        the range counts in proportion.
+        """
         share = rows.share_within(self._start, self._end)
         values: Nodes = rows.value * share
         length = rows.end - rows.start
@@ -127,7 +133,10 @@ class _FocusedProfileBuilder:
         return values
 
     def _count_threads(self) -> dict[str, Nodes]:
-        """Computes the Threads table and the exact totals. Returns each metric by thread."""
+        """Computes the Threads table and the exact totals for the selected time range and threads.
+
+        Returns {metric: array with each thread's cost}.
+        """
         threads, by_thread = self._activity.threads, dict[str, Nodes]()
         for metric, pieces in self._activity.counters.items():
             rows = self._chosen(joined(pieces))
@@ -144,7 +153,11 @@ class _FocusedProfileBuilder:
         return by_thread
 
     def _sampled(self, metric: str, pieces: list[Slices], places: Nodes, whole: Nodes) -> Nodes:
-        """Returns the selected part of each node's or entry's cost, judged by its samples."""
+        """Scales the whole-run costs `whole` down to the selected time range and threads.
+
+        Each cost is multiplied by the fraction of its samples that is selected. `pieces` holds the
+        samples, and `places` maps a sample's `key` to its index in `whole`.
+        """
         rows = joined(pieces)
         everywhere = np.bincount(places[rows.key], rows.value, len(whole))
         rows = self._chosen(rows)
@@ -165,10 +178,10 @@ class _FocusedProfileBuilder:
         return self._sampled(metric, activity.stacks[metric], np.asarray(activity.nodes), whole)
 
     def _stacks(self, own: dict[str, Nodes]) -> tuple[Stacks, Nodes]:
-        """Returns the stacks with the costs `own`, and each old node's new index, as `_pruned`
-        does.
+        """Returns the call stacks of the selected time range and threads, given self costs `own`.
 
-        A `(not sampled)` row is added for any cost that no sample covers.
+        Subtrees that cost nothing are removed, and a `(not sampled)` root is added for any cost
+        that no sample covers. Also returns each old node's new index, or -1 if it was removed.
         """
         stacks, names = self._profile.stacks, self._entries.name
         roots = np.flatnonzero(np.asarray(stacks.up) == 0).tolist()
@@ -195,9 +208,11 @@ class _FocusedProfileBuilder:
     def _scale_to_total(
         self, metric: str, costs: Nodes, whole: Nodes, unplaced: list[int]
     ) -> float:
-        """Adjusts `costs` in place to add up to a metric's exact total. Returns any remainder.
+        """Adjusts the sampled `costs` in place, so that they add up to the metric's exact total.
 
-        Cost that no sample covers goes to the placeholder rows `unplaced`, as in the whole profile.
+        Cost that no sample covers goes to the indexes `unplaced`, which are placeholder rows such
+        as `(not sampled)`, in proportion to their whole-run costs in `whole`. Returns the cost that
+        is still unassigned.
         """
         total, sampled = self._total[metric], costs.sum()
         missing, has_unplaced = total - sampled, whole[unplaced].sum() > 0
@@ -243,7 +258,11 @@ class _FocusedProfileBuilder:
         return {view: views[view] for view in self._profile.views if view in views}
 
     def _activity_left(self, kept_as: Nodes) -> Activity:
-        """Returns the per-thread time slices of the selected part, which thread findings need."""
+        """Returns the per-thread costs over time, cut to the selected time range and threads.
+
+        The findings about threads are computed from them. `kept_as` maps each old stack node to its
+        new index, or to -1.
+        """
         activity = self._activity
         nodes = kept_as[np.asarray(activity.nodes)]
 
@@ -277,8 +296,9 @@ class _FocusedProfileBuilder:
         warnings = [text for text in self._profile.warnings if text not in about_the_whole]
         if self._prorated:
             warnings.append(
-                f"{NOTE}The figures are estimates: the range cuts through slices of up to "
-                f"{clock(max(self._prorated.values()))}, which are counted in proportion"
+                f"{NOTE}The figures are estimates: costs were stored in intervals of up to "
+                f"{clock(max(self._prorated.values()))}, and an interval that is only partly in "
+                "the selected time range counts in proportion"
             )
         return warnings + cut_warnings(part)
 

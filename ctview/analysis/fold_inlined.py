@@ -14,14 +14,17 @@ from ctview.model.deferred import Some
 from ctview.model.profile import Entries, Profile
 from ctview.model.stack_sums import Forest
 
-NOTHING_INLINED = "This profile marks no call as inlined. A recording and a perf.data file do."
+NOTHING_INLINED = (
+    "There are no inlined calls to merge into their callers. Only profiles from `ctview record` "
+    "and perf.data files say which calls were inlined."
+)
 
 
 def fold_inlined(profile: Profile) -> Profile:
     """Returns the profile with each inlined call's cost counted as self cost of its caller.
 
-    Entries keep their ids, and lines keep their costs. A function that is always inlined has no
-    row.
+    Table rows keep their ids, and source lines keep their costs. A function that is always inlined
+    disappears from the tables.
     """
     if not profile.stacks.inlined:
         return profile
@@ -37,7 +40,7 @@ def fold_inlined(profile: Profile) -> Profile:
 
 @dataclass
 class _HideInlinedCalls:
-    """A `Relabelling` that removes the frames of inlined calls from the stacks."""
+    """A rule for `relabelled` that removes the frames of inlined calls from the call stacks."""
 
     entries: Entries
 

@@ -21,9 +21,10 @@ _Label = tuple[str, str | None, int]  # name, file and line
 
 
 def own_code(profile: Profile) -> Profile:
-    """Returns a copy of the profile without library rows, whose cost goes to the user's code.
+    """Returns a copy of the profile in which library code's cost is charged to the user's code.
 
-    Entries keep their ids. Without stacks no caller is known, so the rows are only hidden.
+    The library's rows are removed from the tables, and the others keep their ids. If the profile
+    has no call stacks, no caller is known, so the library's rows are only hidden.
     """
     is_foreign = _foreign_entries(profile)
     views = {
@@ -40,9 +41,10 @@ def own_code(profile: Profile) -> Profile:
 
 
 def _foreign_entries(profile: Profile) -> Nodes:
-    """Returns a mask of the entries that are system or third-party code.
+    """Returns a mask of the profile's table rows that are system or third-party code.
 
-    An instantiation with no file is classified by its template, which avoids reading most names.
+    A template instantiation with no known file is classified like its template. That avoids reading
+    most names, which may be on disk.
     """
     entries = profile.entries
     judged_as = np.arange(len(entries), dtype=np.int32)
@@ -59,10 +61,11 @@ def _foreign_entries(profile: Profile) -> Nodes:
 
 
 class _ChargeToOwnCode:
-    """A `Relabelling` that moves the cost of library code to the enclosing row of the same view.
+    """A rule for `relabelled` that moves the cost of library code to the user's code.
 
-    If there is none, the cost goes to a new row named after the payer: the nearest file or function
-    of the user's own code.
+    The cost goes to the nearest enclosing stack frame of the same kind, as from a library function
+    to its caller. If there is none, it goes to a new row `[library] NAME`, where NAME (the "payer")
+    is the nearest enclosing file or function of the user's own.
     """
 
     def __init__(self, profile: Profile, is_foreign: Nodes) -> None:

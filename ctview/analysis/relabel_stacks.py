@@ -1,4 +1,7 @@
-"""Moves costs between the rows of a table, by assigning other entries to the stacks' nodes."""
+"""Moves costs between a table's rows, by changing which row each stack node counts towards.
+
+This is how inlined calls and library code are merged into their callers.
+"""
 
 from __future__ import annotations
 
@@ -28,23 +31,32 @@ _HIDDEN_VIEW = "hidden"
 
 
 class Relabelling(Protocol):
-    """A rule that assigns each stack node a new entry (its label) of the same view, or `HIDDEN`."""
+    """A rule that says which table row each stack node should count towards.
+
+    That row's id is the node's "label". It must be in the same table as the node's original row, or
+    be `HIDDEN`, which passes the cost to the nearest ancestor in that table.
+    """
 
     entries: Entries  # a copy of the profile's, to which `labels` may append rows
 
     def labels(self, forest: Forest) -> Nodes:
-        """Returns the label of each node. It may depend on the node's ancestors."""
+        """Returns the id of the row that each stack node should count towards, or `HIDDEN`.
+
+        The answer may depend on the node's ancestors.
+        """
 
     def origins(self, entries: Collection[int]) -> Some:
-        """Returns the original entries whose stacks contain every node that gets one of these
-        labels.
+        """Says which stacks must be read from disk to compute the relabelled rows `entries`.
+
+        Returns the ids of the original rows whose stacks are needed, or None if all are.
         """
 
 
 def relabelled(profile: Profile, rule: Relabelling) -> Profile:
-    """Returns the profile with its stack nodes relabelled by the rule, and its costs recomputed.
+    """Returns a copy of the profile in which `rule` has moved stack nodes to other table rows.
 
-    Stacks that are on disk stay there.
+    The rows' costs are recomputed. Stacks that are on disk are not kept in memory, but relabelled
+    whenever they are read.
     """
     entries, details = rule.entries, details_of(profile)
     hidden_row = entries.append(_HIDDEN_VIEW, "", None)
@@ -84,7 +96,7 @@ def _with_labels(forest: Forest, labels: Nodes, hidden_row: int) -> Stacks:
 
 @dataclass(eq=False)
 class _RelabelledDetails:
-    """Reads a profile's stacks from disk and relabels them on the way. It implements `Details`."""
+    """A `Details` that reads a large profile's stacks from disk and applies a `Relabelling`."""
 
     outline: Profile
     original: Details
@@ -132,7 +144,10 @@ def _chosen(shares: Links, units: Some, entries: Some) -> Links:
 
 
 def _keep_savings(profile: Profile, costs: Costs) -> None:
-    """Copies the costs of the view `includes`, which cannot be recomputed from the stacks."""
+    """Copies the estimated savings of `#include` lines from `profile` into the new `costs`.
+
+    Unlike other costs, they cannot be recomputed from the stacks.
+    """
     rows, before = np.asarray(profile.views.get("includes", ()), np.intp), profile.entries.costs
     np.asarray(costs.count)[rows] = np.asarray(before.count)[rows]
     for metric in before.total.keys() & costs.total.keys():

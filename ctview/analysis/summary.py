@@ -107,7 +107,7 @@ def _about_totals(profile: Profile) -> str:
     if len(profile.units) == 1 and {"wall", "cpu"} <= profile.total.keys():
         wall, cpu = seconds(profile.total["wall"]), seconds(profile.total["cpu"])
         return f"In {wall} it used {cpu} of CPU time."
-    return "This input has only totals."
+    return "This input has only whole-run totals, with no breakdown."
 
 
 def _tables(profile: Profile, metric: str | None) -> list[TopRows]:
@@ -141,7 +141,8 @@ def _top_rows(profile: Profile, view: str, wanted: str | None) -> TopRows:
 def _parts(profile: Profile, plan: Schedule | None, tables: list[TopRows]) -> list[Part]:
     """Returns the bars of the summary's chart of where the time went.
 
-    It divides the time by compiler phase, kind of job or cause of waiting, or else by top rows.
+    There is a bar for each compiler phase, kind of job or cause of waiting. Failing that, there is
+    one for each of the first table's costliest rows.
     """
     parts: list[Part] = []
     if is_build(profile):
@@ -178,7 +179,10 @@ def _kinds_of_job(plan: Schedule) -> list[Part]:
 
 
 def _running_and_waiting(profile: Profile, tables: list[TopRows]) -> list[Part]:
-    """Divides the threads' time into running and each cause of waiting, leaving idle time out."""
+    """Returns chart bars that divide the threads' time into running and each cause of waiting.
+
+    Idle time is left out.
+    """
     entries = profile.entries
     times: defaultdict[str, list[tuple[float, int | None]]] = defaultdict(list)
     for row in profile.views[WAITS]:
@@ -198,9 +202,10 @@ def _running_and_waiting(profile: Profile, tables: list[TopRows]) -> list[Part]:
 
 
 def _summed(times: Mapping[str, list[tuple[float, int | None]]]) -> list[Part]:
-    """Sums the (seconds, entry) pairs under each label into a chart bar, the largest first.
+    """Returns a chart bar for each label, with the sum of its seconds, the largest bar first.
 
-    Each bar links to its entry with the most seconds.
+    `times` maps each label to (seconds, table row id) pairs. A bar links to its row with the most
+    seconds.
     """
     whole = sum(time for rows in times.values() for time, _ in rows)
     parts = []
@@ -224,8 +229,8 @@ def _about_the_run(profile: Profile, plan: Schedule | None) -> Iterator[str]:
             queued = profile.total.get(RUNNABLE, 0)
             if queued >= max(_LEAST_QUEUED * cpu, _LEAST_QUEUED_OF_RUN * run):
                 yield (
-                    f"It waited {seconds(queued)} for a free core, so the machine was busy or it "
-                    "has more threads than cores."
+                    f"The program waited {seconds(queued)} for a free core, so either the machine "
+                    "was busy or the program has more threads than there are cores."
                 )
     elif profile.timelines and not profile.views:
         minor = sum(timeline.minor_faults or 0 for timeline in profile.timelines)
@@ -250,7 +255,7 @@ def _about_the_build(plan: Schedule) -> Iterator[str]:
         name = _file_name(plan.profile, plan.name_of(longest))
         yield (
             f"The critical path{path_caveat(plan)} is {share(plan.critical_length, plan.elapsed)} "
-            f"of that, and its longest job is {name} ({seconds(longest.duration)})."
+            f"of the build's time, and its longest job is {name} ({seconds(longest.duration)})."
         )
 
 
@@ -267,7 +272,10 @@ def _file_name(profile: Profile, name: str) -> str:
 
 
 def _about_the_costliest(profile: Profile, tables: list[TopRows]) -> Iterator[str]:
-    """Yields a sentence on the first table's costliest rows, unless the program was idle."""
+    """Yields a summary sentence that names the costliest rows of `tables[0]`.
+
+    Yields nothing for a program that was mostly idle.
+    """
     if not tables or (not is_build(profile) and is_idle(profile)):
         return
     if parts := _rows_as_parts(profile, tables[0]):

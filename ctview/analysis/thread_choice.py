@@ -20,9 +20,9 @@ _MOST_LISTED = 12
 
 
 class ThreadChoice:
-    """The threads that a `Focus` selects: those that match both its threads and its processes.
+    """The threads that the options --thread and --process select, as given in a `Focus`.
 
-    An empty list of threads or processes matches all.
+    A thread must match both options. An option that was not given matches every thread.
     """
 
     def __init__(self, threads: Sequence[Thread], focus: Focus) -> None:
@@ -34,14 +34,18 @@ class ThreadChoice:
         self._narrow("thread", focus.threads, [(t.tid, t.name) for t in threads])
 
     def includes(self, rows: Rows) -> Nodes:
-        """Returns a mask of the time slices that belong to a selected thread."""
+        """Returns a mask of the `rows` that belong to a selected thread.
+
+        Each row is one thread's cost in one time interval.
+        """
         included: Nodes = self.is_chosen[self.owners(rows)]
         return included
 
     def owners(self, rows: Rows) -> Nodes:
-        """Returns the index of each time slice's thread.
+        """Returns the index of the thread that each row, a cost in a time interval, belongs to.
 
-        A slice of an unlisted thread gets the placeholder for its process, or else the global one.
+        If the profile does not list that thread, the index is that of the catch-all thread (tid 0)
+        of its process, or else of the whole profile.
         """
         starts = np.array([thread.start for thread in self._threads])
         own = self._find(rows.pid, rows.tid)
@@ -56,7 +60,8 @@ class ThreadChoice:
     ) -> tuple[list[Timeline], Timeline | None]:
         """Returns the selected processes' timelines and the overall one, cut to a time range.
 
-        `by_thread` has each thread's exact counts in that range.
+        The overall timeline is None if only some threads are selected, or if the profile has none.
+        `by_thread` maps each metric to every thread's exact count in that range.
         """
         pids = np.array([thread.pid for thread in self._threads])
         tids = np.array([thread.tid for thread in self._threads])

@@ -65,8 +65,9 @@ _SUSPECTS = (
     ),
     _Suspect(
         [*["-fno-finite-math-only"] * 4, "-assume nan_compares"],
-        "The code produces or tests for NaN or infinity, which these flags assume never occur.",
-        "Trap invalid operations: -ffpe-trap=invalid in gfortran, or feenableexcept.",
+        "The code produces or tests for NaN or infinity, which fast-math flags assume never occur.",
+        "Trap invalid floating-point operations: -ffpe-trap=invalid in gfortran, or "
+        "feenableexcept.",
         needs_fast_math=True,
     ),
     _Suspect(
@@ -85,7 +86,7 @@ _SUSPECTS = (
         ],
         "A vectorized loop behaves differently: it sums in another order, or its arrays overlap, "
         "are misaligned or are read past their end.",
-        f"{_MEMORY}, which finds all of these except the order of summation",
+        f"{_MEMORY}, which finds memory errors, but not a changed order of summation",
     ),
     _Suspect(
         [*["-fno-inline"] * 5],

@@ -25,7 +25,8 @@ _ODDS_TO_DECIDE = 100
 _MOST_RUNS_TO_DECIDE = 60
 _ADVICE = (
     "Make the test repeatable. If the bug appears only sometimes, make the test run several times "
-    "and fail if any run fails. If it can fail for unrelated reasons, make it exit with 125 then"
+    "and fail if any run fails. If the test can fail for unrelated reasons, make it exit with "
+    "status 125 in those cases, which means that it cannot tell"
 )
 
 
@@ -34,10 +35,10 @@ class UnconfirmedError(Exception):
 
 
 class Judge:
-    """Runs the test to decide whether a mix (a choice of flags for each file) has the bug.
+    """Runs the user's test to decide whether a mix (a choice of flags for each file) has the bug.
 
-    Mixes that produce identical objects share their test results. The two "ends" are the mixes with
-    all files at the good flags, and with all files at the bad flags.
+    Mixes that produce identical object files share their test results. `good_end` is the mix with
+    the --good flags for all files, and `bad_end` the one with the --bad flags for all.
     """
 
     def __init__(self, session: Session) -> None:
@@ -55,9 +56,10 @@ class Judge:
         self._coin = random.Random(0)
 
     def sample(self, mix: Mix, runs: int) -> Counter[str]:
-        """Tests a choice of flags until it has at least `runs` results, and returns their counts.
+        """Runs the test on a build with the flags `mix` until there are at least `runs` results.
 
-        Earlier runs are included. There are fewer results if the build fails.
+        Returns the counts of PASSES, FAILS and UNCLEAR, including earlier runs. There are fewer
+        results if the build fails.
         """
         if mix.key not in self.objects and not self._build(mix):
             return Counter()
@@ -79,12 +81,12 @@ class Judge:
         return bool(verdicts[FAILS]) if verdicts[FAILS] or verdicts[PASSES] else None
 
     def confirms(self, failing: Mix, passing: Mix) -> bool:
-        """Returns whether new test runs prove that the `failing` flags fail more often than
-        `passing`.
+        """Returns whether new runs prove that the test fails more often with the flags `failing`.
 
-        Each run picks one of the two at random. If the difference between them does not matter, a
-        result matches the prediction with probability one half, whatever makes the test flaky. So
-        chance takes the likelihood ratio to N in at most one of N comparisons.
+        Each run picks `failing` or `passing` at random, and predicts the result from that choice.
+        If the flags make no difference, the prediction is right half of the time, however flaky the
+        test is. Runs continue until the likelihood ratio reaches a threshold N, which happens by
+        chance with a probability of at most 1/N.
         """
         if (failing.key, passing.key) in self._confirmed:
             return True
@@ -111,10 +113,11 @@ class Judge:
         return False
 
     def measure_flakiness(self) -> None:
-        """Measures the test's failure rate with all-good and with all-bad flags.
+        """Measures how often the test fails with the --good flags for all files, and with --bad.
 
-        Later decisions use these rates and take several runs; each further call raises the evidence
-        required. Raises CtviewError if the two rates are too close for a search.
+        From then on, `fails` repeats the test until the results fit one of these two rates. Each
+        further call makes `fails` demand more evidence. Raises CtviewError if the two rates are too
+        close to tell apart.
         """
         if self._rates:
             self._odds_to_decide *= 10
@@ -141,7 +144,7 @@ class Judge:
         """Returns the error for a test that is too flaky to search with."""
         return CtviewError(
             "cannot tell which file is at fault, because the test is flaky: it both passes and "
-            f"fails with the same objects. In all, {self.describe_flakiness()}. {_ADVICE}"
+            f"fails with the same object files. In all, {self.describe_flakiness()}. {_ADVICE}"
         )
 
     def _fails_by_rate(self, mix: Mix, seen: Counter[str], good: float, bad: float) -> bool | None:
@@ -169,9 +172,9 @@ class Judge:
         return True
 
     def _run(self, mix: Mix, purpose: str = "") -> str | None:
-        """Builds a choice of flags and runs the test once.
+        """Builds with the flags `mix`, and runs the test once.
 
-        Returns the result, or None on a build error.
+        Returns PASSES, FAILS or UNCLEAR, or None if the build fails.
         """
         if not self._build(mix):
             return None
@@ -204,10 +207,11 @@ class Progress:
         return self._path.exists()
 
     def begin(self, ends: list[str]) -> int:
-        """Loads the saved search if its objects are unchanged, and returns its number of test runs.
+        """Loads an interrupted search, if the build still produces the same object files.
 
-        `ends` holds the digests of the objects built with all-good and with all-bad flags. Returns
-        0 if there is nothing to resume.
+        `ends` holds two digests: of the object files built with the --good flags, and with the
+        --bad flags. Returns the number of test runs made so far, or 0 if there is nothing to
+        resume.
         """
         self._ends, steps = ends, 0
         with suppress(OSError, ValueError, TypeError, KeyError):
@@ -229,7 +233,7 @@ class Progress:
         self._save()
 
     def discard_verdicts(self) -> None:
-        """Discards all saved test results, after they have led to a wrong suspect."""
+        """Discards all saved test results. Called when new runs contradict the search's result."""
         self.earlier, self._current = {}, {}
         self._save()
 

@@ -1,4 +1,4 @@
-"""Finds the lines to add to CMakeLists.txt or a makefile to compile one file at the good flags."""
+"""Finds the lines for CMakeLists.txt or a makefile that give one file the --good flags."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ _CMAKE_SOURCE_FOLDER = re.compile(rb"^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)$", re.M
 
 
 class Override(NamedTuple):
-    """A line for a build file that keeps one source at the good flags, or why there is none."""
+    """A CMake or make line that gives one source file the --good flags.
+
+    If no such line can be suggested, `obstacle` says why.
+    """
 
     file: str
     tool: str = ""  # CMAKE or MAKE
@@ -29,9 +32,10 @@ class Override(NamedTuple):
 
 
 def safe_flags(request: Request) -> tuple[list[str], list[str]]:
-    """Returns the flags to append to undo the bad flags, and the bad flags that cannot be undone.
+    """Returns (flags to append to cancel the --bad flags, --bad flags that cannot be cancelled).
 
-    The good flags alone are not enough: a later -O1 replaces -O3, but leaves -ffast-math on.
+    Appending the --good flags alone is not enough: a later -O1 replaces -O3, but leaves -ffast-math
+    on.
     """
     replaced = set(map(_setting_of, request.good))
     extra = [flag for flag in request.bad if _setting_of(flag) not in replaced]
@@ -41,9 +45,10 @@ def safe_flags(request: Request) -> tuple[list[str], list[str]]:
 
 
 def find_overrides(session: Session, good_end: Mix, files: list[str]) -> list[Override]:
-    """Returns a CMake or make line for each compile of these files that keeps it at the good flags.
+    """Returns the CMake or make lines that give `files` the --good flags, one for each compile.
 
-    With make, this runs one more build to find out which variables reach the compiler.
+    With make, this runs one more build to find out which variables, such as CFLAGS, reach the
+    compiler.
     """
     flags = safe_flags(session.request)[0]
     compiled = session.compiled
@@ -63,11 +68,12 @@ def find_overrides(session: Session, good_end: Mix, files: list[str]) -> list[Ov
 
 def _override_for(entry: Compiled, compiled: list[Compiled], flags: list[str]) -> Override:
     if not flags:
-        return Override(entry.file, obstacle="Appending options cannot give it the good flags.")
+        obstacle = "Appending options to the file's compile command cannot undo the --bad flags."
+        return Override(entry.file, obstacle=obstacle)
     if entry.uses_precompiled_header:
         obstacle = (
-            "It uses a precompiled header, which is valid for only one set of flags, so it must "
-            "include the header itself instead."
+            "The file uses a precompiled header, which is valid for only one set of flags, so the "
+            "file must include the plain header instead."
         )
         return Override(entry.file, obstacle=obstacle)
     if target := _cmake_target(entry):
@@ -75,9 +81,12 @@ def _override_for(entry: Compiled, compiled: list[Compiled], flags: list[str]) -
     if entry.make_target:
         return _make_override(entry, compiled, flags)
     if not entry.output and not entry.makes_assembly:
-        obstacle = "One command compiles and links it, so it needs a compile command of its own."
+        obstacle = (
+            "One command both compiles and links the file; give the file a compile command of its "
+            "own."
+        )
         return Override(entry.file, obstacle=obstacle)
-    return Override(entry.file, obstacle="No CMake target or make rule compiles it.")
+    return Override(entry.file, obstacle="No CMake target or make rule compiles the file.")
 
 
 def _cmake_target(entry: Compiled) -> str | None:
@@ -87,7 +96,10 @@ def _cmake_target(entry: Compiled) -> str | None:
 
 def _cmake_override(entry: Compiled, target: str, flags: list[str]) -> Override:
     if "/CMakeFiles/" in entry.file:
-        obstacle = "CMake generates it, as in a unity build; turn that off and run bisect again."
+        obstacle = (
+            "CMake generates the file, as in a unity build; turn off the unity build and run "
+            "bisect again."
+        )
         return Override(entry.file, obstacle=obstacle)
     folders = _cmake_folders(entry)
     if not folders:
@@ -135,7 +147,10 @@ def _make_override(entry: Compiled, compiled: list[Compiled], flags: list[str]) 
             text = shlex.join(flags).replace("$", "$$").replace("#", "\\#")
             line = appending_line(entry.make_target, variable, text)
             return Override(entry.file, MAKE, entry.make_folder, line)
-        obstacle = f"The recipe for {entry.make_target} has {later[-1]} after $({variable})."
+        obstacle = (
+            f"The make recipe for {entry.make_target} has {later[-1]} after $({variable}), which "
+            "would override flags added to that variable."
+        )
     return Override(entry.file, obstacle=obstacle)
 
 

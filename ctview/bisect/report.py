@@ -17,7 +17,8 @@ from ctview.output.report import Code, Heading, Note, Paragraph, Report, Section
 def bisect_report(result: Result, request: Request, objects: str) -> Report:
     """Returns the report: the failing files, the options that fix them, and build-file lines.
 
-    `objects` is the closing sentence, which says whether the search's outputs were removed.
+    `objects` is the closing sentence, which says whether the object files and other outputs of the
+    search's builds were removed.
     """
     good, bad = shlex.join(request.good), shlex.join(request.bad)
     count = len(result.culprits)
@@ -66,9 +67,9 @@ def _untested_cures(culprit: Culprit) -> Iterator[str]:
     if options := ", ".join(cure.option for cure in culprit.refused):
         checks = "; ".join(dict.fromkeys(cure.confirm for cure in culprit.refused))
         yield (
-            f"{name} is untested with {options}, because the build fails. The compiler may lack "
-            "the option, or C++ modules may need it in all files. "
-            f"To check for that kind of bug: {checks}"
+            f"{name} is untested with {options}, because the build then fails. The compiler may "
+            "lack the option, or C++ modules may need it in all files. "
+            f"To check for the kind of bug that the option would hide: {checks}"
         )
     if options := ", ".join(cure.option for cure in culprit.undecided):
         yield f"The test results do not show whether {options} fixes {name}"
@@ -81,11 +82,11 @@ def _culprit_sections(culprit: Culprit, bad: str) -> Iterator[Section]:
         yield Note(f"The test fails only if the bad flags are also used for {others}.")
     if not culprit.cures:
         yield Note(
-            f"None of the options tried fixes it at {bad}. Build the whole program with "
-            "-fsanitize=address,undefined before you suspect the compiler."
+            f"None of the compiler options tried fixes this file at {bad}. Build the whole program "
+            "with -fsanitize=address,undefined before you suspect the compiler."
         )
     elif culprit.needs_all:
-        yield Note("No single option fixes it, but the following options together do.")
+        yield Note("No single option fixes this file, but the following options together do.")
     for cure in culprit.cures:
         yield Note(f"{cure.option} fixes it. {cure.suggests} To confirm: {cure.confirm}")
     yield Note(_where_the_bug_is(culprit))
@@ -126,7 +127,7 @@ def _lines_to_paste(overrides: list[Override]) -> Iterator[Section]:
         elif override.tool == MAKE:
             makefile = "the makefile that compiles the file"
             if override.folder != os.getcwd():
-                makefile += f", which make reads in {_name(override.folder)}"
+                makefile += f" (make runs in {_name(override.folder)})"
             place = f"At the end of {makefile}:"
         else:
             continue

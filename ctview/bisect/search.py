@@ -1,4 +1,4 @@
-"""Finds the source files that fail at the bad flags, and the compiler options that fix each."""
+"""Finds the source files that fail a test with the --bad flags, and the options that fix each."""
 
 from __future__ import annotations
 
@@ -47,7 +47,10 @@ class Culprit:
 
 @dataclass
 class Result:
-    """The result of a bisect search. The test has passed with only `culprits` at the good flags."""
+    """The result of a bisect search.
+
+    The test passed with the --good flags for the files in `culprits`, and --bad for all others.
+    """
 
     culprits: list[Culprit]
     files: int
@@ -116,7 +119,8 @@ def bisect(judge: Judge) -> Result:
         if judge.is_flaky:
             warnings.append(
                 f"The test is flaky: {judge.describe_flakiness()}. Repeated runs confirmed each "
-                "file and cure, but a file that makes the test fail only rarely may be missing"
+                "reported file and fix, but a file that makes the test fail only rarely may have "
+                "been missed"
             )
         files = len({entry.file for entry in compiled})
         culprit_files = [culprit.compiled.file for culprit in culprits]
@@ -126,7 +130,7 @@ def bisect(judge: Judge) -> Result:
         raise judge.too_flaky()
     raise CtviewError(
         "cannot tell which file is at fault: builds that had succeeded failed when repeated, or "
-        f"the test exited with 125 (cannot tell). Last output: {session.last_output}"
+        f"the test exited with status 125 (no answer). Last output: {session.last_output}"
     )
 
 
@@ -147,9 +151,10 @@ def _check_end(judge: Judge, end: Mix, expected: str) -> None:
     if verdict == PASSES and not hint:
         files = counted(len({entry.file for entry in session.compiled}), "file")
         hint = (
-            f" in {counted(verdicts[PASSES], 'run')}. If it is flaky, make it run several times "
-            f"and fail if any run fails. The flags were added to the compiles of only {files}, and "
-            "to no link; if there are more files, make the build command clean first"
+            f" in {counted(verdicts[PASSES], 'run')}. If the test is flaky, make it run several "
+            "times and fail if any run fails. The flags were added to the compiles of only "
+            f"{files}, and to no link command; if the program has more files, make the build "
+            "command start with a clean step"
         )
     name = "good" if expected == PASSES else "bad"
     raise CtviewError(f"with the {name} flags ({' '.join(end.others)}) {cause}{output}{hint}")
@@ -165,7 +170,7 @@ def _find_culprits(judge: Judge, compiled: list[Compiled], warnings: list[str]) 
         if not group:
             message = (
                 "cannot find the file at fault: too many combinations of the flags fail to build, "
-                f"or make the test exit with 125. Last output: {judge.session.last_output}"
+                f"or make the test exit with status 125. Last output: {judge.session.last_output}"
             )
             if names := ", ".join(os.path.relpath(culprit.compiled.file) for culprit in culprits):
                 message += f". Files found so far: {names}"
@@ -182,8 +187,9 @@ def _find_culprits(judge: Judge, compiled: list[Compiled], warnings: list[str]) 
         raise UnconfirmedError
     if not culprits:
         raise CtviewError(
-            "the test fails only if sources that differ from build to build, such as the probes of "
-            "a configure script, get the bad flags too; configure before you run bisect"
+            "cannot find the file at fault: the test fails only if temporary sources, such as the "
+            "test programs of a configure script, get the bad flags too; run the configure step "
+            "before bisect, not in the build command"
         )
     return culprits
 
@@ -217,14 +223,14 @@ def _find_group(judge: Judge, suspects: list[str]) -> list[str] | None:
 
 
 def _mix_of(judge: Judge, files: list[str], steps_left: int = 0) -> Mix:
-    """Returns the choice of flags with these files at the bad flags, and all others at the good."""
+    """Returns a build's flags: the --bad flags for `files`, and the --good flags for all others."""
     if not files:
         return judge.good_end
     request = judge.session.request
     names = f"{os.path.relpath(files[0])} alone" if len(files) == 1 else counted(len(files), "file")
     label = f"{names} at {' '.join(request.bad)}"
     if steps_left:
-        label += f" (about {steps_left} more to find the file)"
+        label += f" (about {steps_left} more steps to find the file)"
     return Mix(request.good, dict.fromkeys(files, request.bad), label)
 
 

@@ -62,7 +62,7 @@ class Session(HookedBuild):
         return end_of(self.output)
 
     def build(self, mix: Mix) -> str | None:
-        """Builds with these flags, and returns a digest of all objects, or None on failure."""
+        """Builds with these flags. Returns a digest of all object files, or None on failure."""
         if self._built and self._built[0] == mix.key:
             return self._built[1]
         self._built = None
@@ -73,10 +73,10 @@ class Session(HookedBuild):
         return self._built[1]
 
     def build_with_markers(self, mix: Mix, targets: Iterable[str]) -> list[Compiled]:
-        """Builds with a marker macro in CFLAGS and similar variables of these make targets.
+        """Runs a build to find out which make variables, such as CFLAGS, reach the compiler.
 
-        Returns the compiles, which show where each marker ended up, or an empty list if the build
-        fails.
+        For each of `targets`, a distinct -D option is appended to each variable. Returns the logged
+        compiles, which show where those options ended up, or [] if the build fails.
         """
         self.mark_make_targets(targets)
         self._built = None

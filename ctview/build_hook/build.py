@@ -70,7 +70,7 @@ __attribute__((constructor)) static void divert(int count, char **words, char **
 
 @dataclass(frozen=True)
 class Compiled:
-    """The log entry for one source file that the build compiled under ctview's hook."""
+    """The log entry for one source file whose compile ctview intercepted during a build."""
 
     file: str
     output: str | None
@@ -115,8 +115,9 @@ class HookedBuild:
     ) -> int | None:
         """Runs the build, and returns its exit status, or None if it took over `limit` seconds.
 
-        If `by_file` is given, each source gets its flags from there, or else `flags`, and objects
-        are cached for later builds. Otherwise `flags` are appended to every compile and link.
+        Without `by_file`, `flags` are appended to every compile and link. With `by_file`, the
+        source files listed there get their own flags, the others get `flags`, and object files are
+        cached for later builds.
         """
         # Removing the outputs forces every compile to run, even with incomplete dependencies.
         if left := self._remove_products():
@@ -132,7 +133,8 @@ class HookedBuild:
         if stale := sorted(filter(os.path.exists, skipped)):
             mark_as_changed(stale)
             raise CtviewError(
-                f"the build did not recompile {stale[0]}; make the build command clean first"
+                f"the build did not recompile {stale[0]}; start the build command with a clean "
+                "step, as in `make clean && make`"
             )
         if not compiled:
             raise CtviewError(
@@ -145,8 +147,9 @@ class HookedBuild:
         return 0
 
     def mark_make_targets(self, targets: Iterable[str]) -> None:
-        """Makes later builds append a marker macro to CFLAGS and similar variables of these
-        targets.
+        """Makes later builds reveal which make variables, such as CFLAGS, reach the compiler.
+
+        For each of `targets`, a distinct -D option is appended to each of those variables.
         """
         self._makefile.write_bytes(os.fsencode(probe_makefile(targets)))
 
@@ -157,7 +160,7 @@ class HookedBuild:
         return left
 
     def forget(self) -> None:
-        """Removes the state folder, including any saved progress."""
+        """Removes the folder `state`, with the compile cache and any saved bisect progress."""
         shutil.rmtree(self.state, ignore_errors=True)
 
     def _remove_products(self) -> list[str]:
@@ -178,7 +181,10 @@ class HookedBuild:
 
 
 def _sources_with_untracked_products(logged: list[Compiled]) -> Iterator[str]:
-    """Yields the sources that must be touched, as deleting their output may not force a rebuild."""
+    """Yields the source files whose timestamps must be updated to force a recompile.
+
+    For these, deleting the compiler's output may not make the build tool run the compile again.
+    """
     ninja_logs = {folder: _ninja_outputs(folder) for folder in {entry.folder for entry in logged}}
     for entry in logged:
         known_to_ninja = ninja_logs[entry.folder]
@@ -197,7 +203,10 @@ def _ninja_outputs(folder: str) -> set[str] | None:
 
 
 def hooked_environment(scratch: Path, state: Path) -> dict[str, str]:
-    """Compiles the hook library into `scratch`, and returns an environment that preloads it."""
+    """Returns an environment in which ctview intercepts a build's compiler calls.
+
+    It sets LD_PRELOAD to a small C library, which this function compiles in `scratch`.
+    """
     library, package = scratch / "hook.so", str(Path(__file__).parents[2])
     if not is_preloadable(library):
         raise CtviewError(

@@ -32,7 +32,7 @@ _ASSEMBLER_READS = re.compile(rb'\.(incbin\b|include\s*\\?")')
 def identify_compiler(program: str, state: str) -> str | None:
     """Returns GCC, CLANG, the name of another vendor's compiler, or None for any other program.
 
-    A wrapper such as mpicc or ccache gives None, because the hook also intercepts the compiler that
+    A wrapper such as mpicc or ccache gives None, because ctview also intercepts the compiler that
     the wrapper starts. The `--version` output is cached in the folder `state`.
     """
     names = [os.path.basename(path) for path in (program, os.path.realpath(program))]
@@ -53,7 +53,7 @@ def identify_compiler(program: str, state: str) -> str | None:
 
 
 def ask(command: list[str]) -> bytes | None:
-    """Runs a compiler with ctview's hook disabled. Returns its stdout, or None if it fails."""
+    """Runs a compiler without ctview intercepting it. Returns its stdout, or None if it fails."""
     environment = {name: value for name, value in os.environ.items() if name != STATE}
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=environment)
     return None if done.returncode else done.stdout
@@ -110,7 +110,10 @@ def _is_about_output(option: Argument) -> bool:
 
 
 def _named_files(compile_: Compile) -> list[str]:
-    """Returns the existing files that options name, such as specs and sanitizer ignore lists."""
+    """Returns the existing files named in a compile's options, such as a GCC specs file.
+
+    A sanitizer's ignore list is another example.
+    """
     words = compile_.option_words
     return [part for word in words for part in re.split("[=,@]", word) if os.path.isfile(part)]
 

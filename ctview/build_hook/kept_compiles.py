@@ -68,9 +68,10 @@ def cache_folder(state: str, key: str, flags: list[str]) -> str:
 
 
 def restore(state: str, folder: str) -> str | None:
-    """Copies the outputs of a cache entry whose inputs are unchanged into the build, and logs it.
+    """Replays a compile from the cache: copies its outputs into the build, and logs the compile.
 
-    Returns the path of the cached object, or None if `folder` has no such entry.
+    `folder` holds the cached results of one command. Returns the path of the cached object file, or
+    None if no result there was made from the current input files.
     """
     for name in os.listdir(folder) if os.path.isdir(folder) else []:
         try:
@@ -96,7 +97,10 @@ def note_product(state: str, path: str) -> None:
 
 
 def note_make_targets(state: str) -> None:
-    """Records the make target whose recipe started this process, and those of enclosing makes."""
+    """Records the make target whose recipe started this process, and those of parent makes.
+
+    ctview later makes these targets out of date, so that the next build runs their recipes again.
+    """
     process, targets = "self", set()
     while True:
         try:

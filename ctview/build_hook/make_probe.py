@@ -15,8 +15,8 @@ _MARKER = "-DCTVIEW_BISECT_"
 def probe_makefile(marked_targets: Iterable[str]) -> str:
     """Returns a makefile that exports make's directory and current target to every recipe.
 
-    For `marked_targets` it also appends a marker macro to CFLAGS and similar variables, to show
-    which of them reach the compiler.
+    For `marked_targets` it also appends a distinct -D option to CFLAGS and to each similar
+    variable, to show which of the variables reach the compiler.
     """
     lines = [
         # Builds find their own folder from the first word of this list.
@@ -37,9 +37,9 @@ def appending_line(target: str, variable: str, flags: str) -> str:
 
 
 def options_after_markers(compile_: Compile) -> dict[str, list[str]]:
-    """Returns a map from make variables, such as CFLAGS, to the compiler options that follow them.
+    """Maps each make variable, such as CFLAGS, to the options after it in a compile command.
 
-    A variable is found by the marker macro that `probe_makefile` appended to it.
+    A variable's position is known from the -D option that `probe_makefile` appended to it.
     """
     words = compile_.option_words
     following = {}

@@ -79,7 +79,11 @@ def without_precompiled_header(compile_: Compile, state: str) -> Compile:
 
 
 def _source_of_include(header: str, compile_: Compile, state: str) -> str:
-    """Returns the source of an `-include` header, even if only its .gch or .pch is on the path."""
+    """Returns the path of the plain header to use for the option `-include header`.
+
+    If the include path has only its precompiled .gch or .pch file, this is the header from which
+    that file was built. Otherwise it is `header` itself.
+    """
     folders = ["", *values_of("-iquote", compile_.options), *values_of("-I", compile_.options)]
     for folder in folders:
         path = os.path.join(folder, header)

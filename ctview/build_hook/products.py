@@ -1,4 +1,4 @@
-"""Removes the files that were built with added flags, so that the next build recreates them."""
+"""Removes the files built with ctview's extra flags, so that the next build recreates them."""
 
 from __future__ import annotations
 
@@ -50,9 +50,10 @@ def note_archive(state: str, words: list[str]) -> None:
 
 
 def remove_products(state: str) -> list[str]:
-    """Removes the last build's outputs and restores its archives.
+    """Removes the last build's outputs, and restores the static libraries that it updated.
 
-    Returns the files for which that failed, and which therefore still have the added flags.
+    Returns the files for which that failed, which still contain code built with ctview's extra
+    flags.
     """
     left = _restore_archives(state)
     for path in take_list(state, PRODUCTS):
@@ -68,10 +69,11 @@ def remove_products(state: str) -> list[str]:
 
 
 def mark_as_changed(sources: Iterable[str]) -> None:
-    """Touches sources whose objects cannot be found, so that the build tool recompiles them.
+    """Updates the timestamps of source files, so that the build tool recompiles them.
 
-    `sources` must be in compile order. The first gets the newest time, so that a generated source
-    stays older than the sources of its generator.
+    This is for sources whose object files cannot be found and deleted. `sources` must be in compile
+    order. The first gets the newest time, so that a generated source stays older than the sources
+    of its generator.
     """
     for source in reversed(dict.fromkeys(sources)):
         now = time.time_ns()
@@ -118,11 +120,11 @@ def _restore_archives(state: str) -> list[str]:
 
 
 def _outdate_make_targets(state: str) -> list[str]:
-    """Makes the targets of recipes that compiled or linked look outdated, so that make reruns them.
+    """Forces make to rerun the recipes that compiled or linked during the last build.
 
-    Returns the targets for which that failed. A target may be a stamp file or a copy of an object.
-    An empty target is removed. Any other only gets an old timestamp, because the build may need it
-    in order to start, as it does a makefile.
+    Their targets may be stamp files or copies of object files. An empty target file is removed. Any
+    other only gets an old timestamp, because the build may need it (a generated makefile, for
+    example) in order to start. Returns the targets that could not be changed.
     """
     left = []
     for target in take_list(state, TARGETS):
@@ -144,7 +146,7 @@ def _outdate_make_targets(state: str) -> list[str]:
 
 
 def take_list(state: str, name: str) -> set[str]:
-    """Returns the paths in the state folder's list file `name`, and deletes that file."""
+    """Returns the NUL-separated paths in the file `state`/`name`, and deletes that file."""
     path = os.path.join(state, name)
     if not os.path.exists(path):
         return set()
@@ -154,7 +156,7 @@ def take_list(state: str, name: str) -> set[str]:
 
 
 def _libtool_object(path: str) -> list[str]:
-    """Returns a list with the libtool .lo file that stands for this object, or an empty list."""
+    """Returns a list with libtool's .lo file for the object file `path`, or [] if there is none."""
     folder, name = os.path.split(path)
     target = os.path.join(folder.removesuffix("/.libs"), name.removesuffix(".o") + ".lo")
     with suppress(OSError):

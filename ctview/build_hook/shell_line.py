@@ -59,7 +59,7 @@ def end_of(output: Path) -> str:
 
 
 def end_session(process: subprocess.Popen[bytes]) -> None:
-    """Stops a process and all others in its session, so that none writes an object afterwards.
+    """Stops a process and all others in its session, so that none writes a build output later.
 
     SIGINT comes before SIGKILL, so that make and ninja can remove their half-written outputs.
     """

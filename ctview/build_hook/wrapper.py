@@ -1,4 +1,4 @@
-"""The compiler wrapper that the hook starts: adds flags to a compile, and caches its outputs."""
+"""Runs in place of each intercepted compiler call: adds ctview's flags, and caches the outputs."""
 
 from __future__ import annotations
 
@@ -57,8 +57,9 @@ _STANDARD_OUTPUT = ("-", "/dev/stdout")
 def run(state: str, call: str) -> NoReturn:
     """Runs the intercepted command in `sys.argv`, adding ctview's flags if it is a compile.
 
-    Other programs run unchanged. `state` is the state folder. The cache key is written to the file
-    `call`, where `exit_if_cached` finds it the next time.
+    Other programs run unchanged. `state` is the folder with the flags to add, the log and the
+    compile cache. The cache key is written to the file `call`, where `exit_if_cached` finds it the
+    next time.
     """
     program, *argv = sys.argv[1:]
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
@@ -119,9 +120,10 @@ def run(state: str, call: str) -> NoReturn:
 
 
 def _flags_for_all(all_compiles: list[Compile], link_inputs: list[str], state: str) -> list[str]:
-    """Logs a command in the mode where all compiles and links get the same added flags.
+    """Returns the flags to append to a compiler command, when all files get the same flags.
 
-    Returns the flags to append. There are none for a command such as a configure test.
+    It also logs the command's compiles and link inputs. The result is empty for a command that must
+    stay unchanged, such as a configure test.
     """
     compiles = list(filter(_gets_added_flags, all_compiles))
     for compile_ in compiles:
@@ -155,13 +157,10 @@ def _gets_added_flags(compile_: Compile) -> bool:
 
 
 def _build_object(compile_: Compile, state: str, call: str | None) -> str:
-    """Runs a compile with its added flags, or restores it from the cache.
+    """Runs a compile with ctview's extra flags, or restores its outputs from the cache.
 
-    Returns the object's path.
-
-    That path is inside the cache after a cache hit, or if the compile names no output.
-
-    That path is inside the cache after a cache hit, or if the compile names no output.
+    Returns the object file's path. That path is inside the cache after a cache hit, or if the
+    compile names no output.
     """
     file = compile_.path
     if compile_.has("-fpreprocessed") and (original := _FIRST_LINE_MARKER.match(content(file))):
@@ -197,7 +196,10 @@ def _build_object(compile_: Compile, state: str, call: str | None) -> str:
 
 
 def _rule_fields(compile_: Compile) -> dict[str, object]:
-    """Returns the `Compiled` fields that describe a compile before ctview changes its options."""
+    """Returns the fields of a compile's log entry (`Compiled`) that describe its build rule.
+
+    They must be read before ctview changes the compile's options.
+    """
     return {
         "make_folder": os.environ.get(MAKE_FOLDER, ""),
         "make_target": os.environ.get(MAKE_TARGET, ""),

@@ -1,4 +1,4 @@
-"""Collects the costs, remarks and machine-code marks for the lines of one source file."""
+"""Collects each line's costs, optimization remarks and machine-code status for a source file."""
 
 from __future__ import annotations
 
@@ -21,7 +21,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Annotation:
-    """A source file with its costs, remarks and machine-code marks, each by line number."""
+    """A source file's text, and what a profile says about it, keyed by line number.
+
+    That is each line's costs, the compiler's optimization remarks, and whether the line has machine
+    code.
+    """
 
     path: Path
     lines: list[str]
@@ -52,5 +56,8 @@ def annotate(path: Path, profile: Profile, finder: SourceFinder) -> Annotation:
     elif last and is_newer_than_reports(real, profile):
         warnings.append(f"{path} is newer than the report: its lines may have moved")
     elif not last and not profile.is_empty:
-        warnings.append(f"the report has nothing for {path}; if it has moved, pass --map OLD=NEW")
+        warnings.append(
+            f"the report has no costs or remarks for {path}; if the source folder has moved, "
+            "pass --map OLD=NEW"
+        )
     return Annotation(path, lines, profile, own, total, remarks, savings or {}, code, warnings)

@@ -57,7 +57,8 @@ def hot_lines(
     """Returns excerpts of the user's costliest source files or, if there are none, of libraries.
 
     A profile can name any path, so a file is quoted only if its real path has a source-file suffix.
-    The lines of the `wanted` entries come first, and are shown even if they have no cost.
+    `wanted` holds the ids of table rows whose source lines come first, and are shown even if they
+    have no cost.
     """
     pinned = {}
     for entry in wanted:
@@ -87,15 +88,17 @@ def hot_lines(
     refused = sum(not _is_source(path) and not is_system_path(str(path)) for path in found)
     counts = {"cheaper or library": len(found) - len(own[:_FILES]) - refused, "non-source": refused}
     if cut := [counted(count, f"{kind} file") for kind, count in counts.items() if count]:
-        omissions.append(f"Not on this page: {' and '.join(cut)}.")
+        omissions.append(f"No source is shown for {' and '.join(cut)}.")
     if excerpts and "lines" not in ranked and "functions" in ranked:
-        omissions.append(f"Only the {_ROWS['functions']} costliest functions were looked for.")
+        omissions.append(
+            f"Source code was looked up only for the {_ROWS['functions']} costliest functions."
+        )
     outside = {place.path for place in places if isinstance(place, Withheld)}
     withheld = ""
     if count := sum(_is_source(path) and not is_system_path(str(path)) for path in outside):
         withheld = (
-            f"Not quoted: {counted(count, 'source file')} outside the current folder. "
-            "Name the folder with --source DIR."
+            f"The report omits the code of {counted(count, 'source file')} outside the current "
+            "folder. To include such files, name their folder with --source DIR."
         )
         omissions.append(withheld)
     elif not excerpts:
@@ -107,9 +110,10 @@ def hot_lines(
 def _own_line(
     profile: Profile, entry: int, metric: str | None, finder: SourceFinder
 ) -> Found | None:
-    """Returns the costliest line of the user's code inside an entry, or else the entry's own line.
+    """Returns the source line of the user's code that best represents a row, such as a function.
 
-    Returns None if all candidates are in system files or cannot be found.
+    That is the costliest line inside the row `entry`, or else the row's own location. Returns None
+    if all candidates are in system files or cannot be found.
     """
     candidates = [entry]
     if "lines" in profile.views and profile.entries.view[entry] not in ("lines", "includes"):
@@ -137,7 +141,10 @@ def _costliest(profile: Profile, view: str, metric: str | None) -> list[int]:
 def _places(
     profile: Profile, ranked: dict[str, list[int]], finder: SourceFinder
 ) -> Iterator[tuple[int, Found | Missing | None]]:
-    """Yields each entry of `ranked` with its source location. If there are lines, only those."""
+    """Yields (row id, source location) for the rows in `ranked`, which lists them by table name.
+
+    If `ranked` has the table `lines`, only the rows of `lines` and `includes` are yielded.
+    """
     for view, entries in ranked.items():
         if view in ("lines", "includes") or "lines" not in ranked:
             yield from ((entry, locate(profile, entry, finder)) for entry in entries)

@@ -61,7 +61,11 @@ def line_instructions(
 
 
 def _candidates(profile: Profile, finder: SourceFinder) -> list[tuple[Path, str | None]]:
-    """Returns the binaries to disassemble, each with the identity that it had when recorded."""
+    """Returns (path, build id) for each binary to disassemble.
+
+    The id comes from `identity_of` at recording time, and reveals a rebuild. It is None for the
+    file given with --binary.
+    """
     if finder.binary:
         return [(finder.binary, None)]
     return [(Path(program.path), program.identity) for program in profile.programs]

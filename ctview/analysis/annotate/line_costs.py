@@ -22,7 +22,11 @@ _WORD = re.compile(r"[a-z0-9]+")
 
 
 def locate(profile: Profile, entry: int, finder: SourceFinder) -> Found | Missing | None:
-    """Returns the source location of a profile entry, or None, as for a compiler pass."""
+    """Looks up the source file and line of a table row, such as a function.
+
+    Returns `Missing` if the file is not found, and None if the row has no source location, as a
+    compiler pass has none.
+    """
     entries = profile.entries
     name, file, line = entries.name[entry], entries.file[entry], entries.line[entry] or None
     if entries.view[entry] in ("functions", "constexpr") and not name.startswith(LIBRARY):
@@ -36,7 +40,7 @@ def is_in_file(place: Found | Missing | None, path: Path) -> TypeGuard[Found]:
 
 
 def hottest_line(lines: Listing, metric: str | None) -> int | None:
-    """Returns the entry of the costliest line in a listing, or None if none costs anything."""
+    """Returns the id of the costliest row in a table of source lines, or None if all cost 0."""
     column = next(iter(lines.sides(metric or "").values()), None)
     if column is None:
         return None
@@ -52,10 +56,10 @@ def line_costs(
     metric: str,
     finder: SourceFinder,
 ) -> dict[int, float]:
-    """Returns the cost of each line, by line number, of the source file shown for an entry.
+    """Returns the cost of each line of the source file `path`, by line number.
 
-    If the profile has no line data, a function's cost is put on its first line, and a header's cost
-    on its `#include`.
+    `entry` is the table row, if any, for which the file is being shown. If the profile has no costs
+    per line, a function's cost is put on its first line, and a header's cost on its `#include`.
     """
     placed: Iterable[tuple[int, float]] = ()
     if entry is None and not profile.views.keys() & {"lines", "functions"}:
@@ -123,9 +127,9 @@ def _function_costs(
 def costs_by_line(
     profile: Profile, path: Path, lines: Sequence[str], finder: SourceFinder
 ) -> tuple[dict[int, dict[str, float]], dict[int, dict[str, float]]]:
-    """Returns the self and total costs of a file's lines, in every metric.
+    """Returns the self costs and the total costs of a file's lines, each as {line: {metric: cost}}.
 
-    Unlike `line_costs`, it searches for functions with no limit on time.
+    Unlike `line_costs`, this has no time limit for finding functions in the source by name.
     """
     entries, placed = profile.entries, []
     if "lines" in profile.views:

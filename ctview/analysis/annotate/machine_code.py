@@ -28,11 +28,12 @@ NO_CODE = "∅"
 _RENUMBERED = re.compile(r"\s*+#\s*+(?:line\s++)?\d")
 _KEEP_IN_C = (
     "To keep the loop without printing a result, read through a volatile pointer, or pass each "
-    'value to asm volatile("" : : "r"(value)). Take its input from outside the program.'
+    'value to asm volatile("" : : "r"(value)). Read the input of the loop at run time, so that the '
+    "compiler cannot precompute the result."
 )
 _KEEP_IN_FORTRAN = (
     "To keep the loop without printing a result, declare the variable that it assigns VOLATILE. "
-    "Read its input at run time."
+    "Read the input of the loop at run time, so that the compiler cannot precompute the result."
 )
 
 
@@ -69,9 +70,15 @@ def machine_code(path: Path, finder: SourceFinder, profile: Profile | None = Non
 
 def _examine(path: Path, lines: Sequence[str], code: FileCode) -> MachineCode:
     if suffix_of(path.name) in OTHER_LANGUAGES:
-        raise CtviewError(f"{path.name}: statements are marked only in C, C++ and Fortran")
+        raise CtviewError(
+            f"{path.name}: ctview can show which statements have machine code only for C, C++ and "
+            "Fortran"
+        )
     if any(map(_RENUMBERED.match, lines)):
-        raise CtviewError(f"{path.name} has #line directives, so its statements are not marked")
+        raise CtviewError(
+            f"{path.name} has #line directives, so ctview cannot tell which of its statements have "
+            "machine code"
+        )
     warnings = _staleness(path, lines, code)
     text, fortran = "\n".join(lines), is_fortran(path.name)
     bodies = fortran_bodies(text, is_fixed_form(path.name)) if fortran else c_bodies(text)
@@ -99,7 +106,7 @@ def _staleness(path: Path, lines: Sequence[str], code: FileCode) -> list[str]:
     newer = f"{path} is newer than {code.binary}"
     if any(lines[number - 1].strip()[:2] in ("", "//") for number in code.spans):
         raise CtviewError(f"{newer}, and its lines have moved: build it again")
-    return [f"{newer}: the marks may be on the wrong lines"]
+    return [f"{newer}: the wrong lines may be marked as having no machine code"]
 
 
 def _finding(path: Path, code: FileCode, function: str, loop: Statement, advice: str) -> Finding:

@@ -63,9 +63,11 @@ class _StatementChecker:
         self._verdicts = Verdicts()
 
     def judge(self, bodies: Sequence[Body]) -> Verdicts:
-        """Marks the statements of each function that has code, or that a removed statement called.
+        """Decides which statements of these functions have machine code, and which were removed.
 
-        Any other function without code may simply be unused, or merged with an identical function.
+        Statements count as removed only in a function that has some machine code, or that a removed
+        statement called. Any other function without code may simply be unused, or merged with an
+        identical function.
         """
         namesakes = Counter(body.name for body in bodies)
         pending, absent = [], {}
@@ -182,8 +184,8 @@ class _StatementChecker:
     ) -> set[Statement]:
         """Returns the assignments whose instructions may be attributed to another statement.
 
-        That happens if surviving code uses the value, or if consecutive members are set by one
-        store.
+        That happens if a statement that was not optimized away uses the assigned value, or if one
+        store instruction sets several consecutive struct members.
         """
         absorbed, used = set(), set[str]()
         for statement in reversed(statements):

@@ -17,10 +17,11 @@ def critical_path(profile: Profile) -> list[Unit]:
 def mark_critical_path(
     jobs: Mapping[str, Unit], needs: Mapping[str, Iterable[str]], known_from: str
 ) -> None:
-    """Finds a build's critical path, and sets the fact CRITICAL to `known_from` on its jobs.
+    """Finds a build's critical path, and marks each job on it with `job.facts[CRITICAL]`.
 
-    `needs` maps each target to its prerequisites, and `jobs` maps it to the job that built it. A
-    target without a job, such as a phony target, takes no time.
+    The stored value is `known_from`, which says where the dependencies came from: `ninja` or
+    `files`. `needs` maps each target to its prerequisites, and `jobs` maps each target to the job
+    that built it. A target without a job, such as a phony target, takes no time.
     """
     # the chain's length, and the previous target
     longest: dict[str, tuple[float, str | None]] = {}

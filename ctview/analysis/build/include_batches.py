@@ -21,7 +21,10 @@ class GraphBatch:
     """
 
     def __init__(self, graph: IncludeGraph, units: Sequence[UnitIncludes], table: Nodes) -> None:
-        """Combines the graphs of `units`. `table` is scratch space, one item per unit and file."""
+        """Combines the include graphs of the translation units `units`.
+
+        `table` is a scratch array with one item for each pair of a translation unit and a file.
+        """
         self.units = np.array([unit.unit for unit in units])
         self.directive = np.concatenate([unit.directives for unit in units], dtype=np.intp)
         edges, files = len(self.directive), len(graph.files)
@@ -44,11 +47,11 @@ class GraphBatch:
     def search(
         self, starts: Nodes, usable: Nodes | None = None, *, upwards: bool = False
     ) -> tuple[Nodes, Nodes]:
-        """Runs a breadth-first search from the nodes `starts`, along the edges in the mask
-        `usable`.
+        """Runs a breadth-first search from the nodes `starts`.
 
-        Returns each node's distance and the last edge of its shortest path. Both are NONE for an
-        unreachable node. With `upwards`, edges lead from a header to its includer.
+        It follows only the edges in the mask `usable`, if given. Returns each node's distance and
+        the last edge of its shortest path. Both are NONE for an unreachable node. With `upwards`,
+        edges lead from a header to its includer.
         """
         near, far = (self.header, self.includer) if upwards else (self.includer, self.header)
         depth, arrival = np.full((2, len(self.file)), NONE)
@@ -97,7 +100,11 @@ class GraphBatch:
             yield ways.take(places), nodes, first + places % _STEPS + 1 == depth[nodes]
 
     def _path_lines(self, lines: Nodes, depth: Nodes, arrival: Nodes, first: int) -> Nodes:
-        """Returns the `#include` lines on each node's shortest path, from step `first` on."""
+        """Returns a matrix of the ids of the `#include` lines on the shortest path to each file.
+
+        It has a row for each graph node, and a column for each of 16 steps, starting at step
+        `first`. `depth` and `arrival` are the results of `search`.
+        """
         ways = np.full((len(depth), _STEPS), NONE, np.int32)
         for step in range(first, depth.max()):
             nodes = np.flatnonzero(depth == step + 1)

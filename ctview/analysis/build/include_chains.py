@@ -73,7 +73,10 @@ def chain_label(entries: Entries, chain: Chain) -> str:
 
 
 def _fingerprints(forest: Forest, nodes: Nodes, codes: list[int]) -> Nodes:
-    """Returns a hash of the chain of ancestors of each stack node, or 0 if the chain is empty."""
+    """Hashes the include or instantiation chain that leads to each of the stack nodes `nodes`.
+
+    Only ancestors of the kinds in `codes`, such as headers, count. An empty chain hashes to 0.
+    """
     prints = np.zeros(len(nodes), np.uint64)
     is_step = np.isin(np.arange(len(forest.codes)), codes)
     climbers, at = np.arange(len(nodes)), nodes

@@ -38,9 +38,10 @@ class LineSaving(NamedTuple):
 
 
 def includers(graph: IncludeGraph, file: int) -> list[tuple[int, int]]:
-    """Returns (directive, translation units that reach it) for each `#include` of a file.
+    """Returns (directive id, count) for each `#include` directive that includes the header `file`.
 
-    The directive that the most translation units reach comes first.
+    The count is the number of translation units that process the directive. The highest count comes
+    first.
     """
     wanted, counts = np.asarray(graph.header) == file, Counter[int]()
     for unit in graph.units:
@@ -98,7 +99,7 @@ def other_way(graph: IncludeGraph, directive: int) -> Way | None:
 def brought_in(graph: IncludeGraph, directive: int) -> dict[int, list[int]]:
     """Returns the files that would no longer be read if an `#include` line were deleted.
 
-    The files are listed by translation unit.
+    The result maps the index of each affected translation unit to file ids.
     """
     on_line, lost = _on_line(graph, directive), dict[int, list[int]]()
     for batch in batches(graph, [u for u in _reaching(graph, on_line) if u.has_all_lines]):
@@ -147,7 +148,11 @@ def _reading(graph: IncludeGraph, file: int) -> list[UnitIncludes]:
 def _followed(
     batch: GraphBatch, nodes: Nodes, arrival: Nodes, back: Nodes
 ) -> list[tuple[int, ...]]:
-    """Returns the chain of directives from each node back to the start of a graph search."""
+    """Returns the chain of `#include` directive ids from each node back to a search's start.
+
+    `arrival` has the edge by which `GraphBatch.search` reached each node, and `back` has the node
+    that each edge came from.
+    """
     chains = []
     for node in nodes.tolist():
         chain = []

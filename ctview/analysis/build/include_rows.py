@@ -18,8 +18,9 @@ from ctview.model.profile import Profile
 def with_includes(profile: Profile, graph: IncludeGraph) -> Profile:
     """Returns a copy of the profile with an include graph attached.
 
-    The copy has a row for every header, and the table `includes`. The profile must have no graph
-    yet. Its entries keep their ids, and neither argument is modified.
+    The copy has a row for every header, and the table `includes` of what deleting each `#include`
+    would save. The profile must have no graph yet. Existing rows keep their ids, and neither
+    argument is modified.
     """
     profile, rows = _one_row_a_file(profile, graph)
     clocks = [metric for metric, unit in profile.metrics.items() if unit == "seconds"]
@@ -78,7 +79,11 @@ def _one_row_a_file(profile: Profile, graph: IncludeGraph) -> tuple[Profile, dic
 
 
 def _own_times(profile: Profile, graph: IncludeGraph, rows: dict[int, int], metric: str) -> Nodes:
-    """Returns each file's self time, summed over the include graph's translation units."""
+    """Returns the time spent on each header itself, without the headers that it includes.
+
+    The array is indexed by file id, and summed over the graph's translation units. `rows` maps each
+    row of the Headers table to its file id.
+    """
     shares = profile.shares
     if metric not in shares.costs.own:
         return np.zeros(len(graph.files))

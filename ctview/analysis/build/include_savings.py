@@ -31,7 +31,10 @@ def line_ids(graph: IncludeGraph) -> Nodes:
 
 
 def readers(graph: IncludeGraph, times: Mapping[str, Nodes]) -> Costs:
-    """Returns, for each file, how many translation units read it and the sum of their `times`."""
+    """Returns, for each file, how many translation units read it and their total compile time.
+
+    `times` maps each metric to an array with the time of each translation unit.
+    """
     count = np.zeros(len(graph.files))
     totals = {metric: np.zeros(len(graph.files)) for metric in times}
     header = np.asarray(graph.header, np.intp)
@@ -47,9 +50,10 @@ def readers(graph: IncludeGraph, times: Mapping[str, Nodes]) -> Costs:
 def savings(graph: IncludeGraph, weights: Mapping[str, Nodes]) -> tuple[list[int], Costs]:
     """Estimates what deleting each of the user's `#include` lines would save.
 
-    Returns the lines that save anything, each as its first directive, and their costs. The count is
-    the number of translation units that would read fewer files. The total sums, over those units,
-    the `weights` of the files that are no longer read.
+    `weights` maps each metric to the cost of reading each file once. Returns the lines that save
+    anything, each as the id of its first directive, and a `Costs` row for each line. Its `count` is
+    the number of translation units that would read fewer files, and its `total` is the summed cost
+    of the files that they would no longer read.
     """
     lines = np.where(own_files(graph)[np.asarray(graph.includer)], line_ids(graph), NONE)
     count = np.zeros(len(lines))

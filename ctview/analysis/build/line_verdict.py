@@ -14,7 +14,8 @@ from ctview.model.profile import Profile
 def line_verdict(profile: Profile, file: int, line: int, metric: str | None) -> str:
     """Returns sentences on what deleting an `#include` saves, and how else its header is included.
 
-    Returns "" unless the line is an `#include` in the user's code. It scans every translation unit.
+    Returns "" unless the line is an `#include` in the user's code. This is slow, as it scans every
+    translation unit.
     """
     graph, saving = profile.includes, line_savings(profile, file).get(line)
     if graph is None or saving is None:
@@ -22,7 +23,7 @@ def line_verdict(profile: Profile, file: int, line: int, metric: str | None) -> 
     header = os.path.basename(graph.files[graph.header[saving.directive]])
     way = other_way(graph, saving.directive)
     anyway = f"{header} is also included through {route_of(graph, way)}." if way else ""
-    scanned = " The includes were found by scanning the sources." if graph.is_estimated else ""
+    scanned = " The includes are estimated from a source scan." if graph.is_estimated else ""
     if saving.entry is None and graph.is_partial:
         return f"The include graph is incomplete, so the saving is unknown. {anyway}".strip()
     if saving.entry is None:
@@ -34,5 +35,6 @@ def line_verdict(profile: Profile, file: int, line: int, metric: str | None) -> 
     return (
         f"Deleting it saves {time}: {counted(saving.units, 'unit')} would read "
         f"{bound}{counted(files, 'fewer header')}. "
-        f"It may be needed; `ctview tune` checks.{anyway and f' Elsewhere {anyway}'}{scanned}"
+        "The code may need it; `ctview tune` checks that."
+        f"{anyway and f' Elsewhere {anyway}'}{scanned}"
     )

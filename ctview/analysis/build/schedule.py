@@ -52,7 +52,7 @@ class Schedule:
 
     @cached_property
     def units(self) -> list[Unit]:
-        """Returns the `Unit` of each job, in the same order as `jobs`."""
+        """Returns the profile's record (`Unit`) of each job, in the same order as `jobs`."""
         return [self.profile.units[job.unit] for job in self.jobs]
 
     @property
@@ -79,7 +79,10 @@ class Schedule:
 
     @property
     def width(self) -> int:
-        """Returns the most jobs that ran at once, capped at -j as measured times can overlap."""
+        """Returns the largest number of jobs that ran at once.
+
+        It is capped at the build's -j, since the measured times of consecutive jobs can overlap.
+        """
         return max(1, min(self.widest, self.limit or self.widest))
 
     @cached_property

@@ -50,12 +50,15 @@ def story(plan: Schedule, *, brief: bool = False) -> Iterator[str]:
         yield "No critical path: the dependencies between jobs are not known."
     if peak := plan.memory_peak:
         jobs = [_name(plan, job, brief) + status_mark([job]) + _memory(job) for job in peak.jobs]
-        names = first_few(jobs, _NAMED) or "no listed job was running"
+        names = first_few(jobs, _NAMED) or "no recorded job was running then"
         yield f"Memory peak, {quantity(peak.size, 'bytes')} at {clock(peak.time)}: {names}."
 
 
 def path_caveat(plan: Schedule) -> str:
-    """Returns ` (estimated from files)` if the critical path is only inferred, or else ""."""
+    """Returns a caveat to print after a build's critical path, or "" if none is needed.
+
+    One is needed if the jobs' dependencies were inferred from their files, not read from ninja.
+    """
     return " (estimated from files)" if plan.critical[0].facts[CRITICAL] == "files" else ""
 
 

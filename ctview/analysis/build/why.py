@@ -23,8 +23,8 @@ from ctview.source.git_changes import DAYS
 from ctview.source.system_paths import is_system_path
 
 HOW_TO_GET = (
-    "`ctview record -- COMMAND` records the whole include graph. `ctview why HEADER FOLDER` also "
-    "reads a built folder that has .d files or .ninja_deps."
+    "`ctview record -- COMMAND` records the whole include graph of a build. `ctview why HEADER "
+    "FOLDER` also works without a recording, on a build folder that has .d files or .ninja_deps."
 )
 _MOST_CANDIDATES = 8
 
@@ -60,7 +60,10 @@ class Route(NamedTuple):
 
 @dataclass(frozen=True)
 class Why:
-    """How one header gets into a build, and what it costs. Times are in the default metric."""
+    """How one header gets into a build, and what it costs.
+
+    Times are seconds of the profile's default metric, such as CPU time.
+    """
 
     path: str
     units: list[int]  # those that read it, costliest first
@@ -71,7 +74,7 @@ class Why:
     is_partial: bool  # more translation units may read it than are listed
 
     def marked(self, figure: str) -> str:
-        """Prefixes a figure with `≥` if the header may have more readers than are known."""
+        """Prefixes a figure with `≥` if unknown translation units may also read the header."""
         return at_least(figure) if self.is_partial else figure
 
     def label(self, route: Route) -> str:
@@ -79,7 +82,11 @@ class Why:
         return f"{route}{STEP_MARK}{os.path.basename(self.path)}"
 
     def summary(self, profile: Profile) -> Iterator[str]:
-        """Yields phrases on how many units read the header, its rebuild time and recent commits."""
+        """Yields the phrases of a one-line summary of the header.
+
+        They give how many translation units read it, the time to rebuild those, and the number of
+        recent commits that changed it.
+        """
         yield f"read by {self.marked(counted(len(self.units), 'unit'))}"
         if self.rebuild is not None:
             time = self.marked(quantity(self.rebuild, "seconds"))
@@ -165,7 +172,10 @@ def route_of(graph: IncludeGraph, way: queries.Way) -> Route:
 
 
 def _from_timings(profile: Profile, path: str) -> Why:
-    """Returns a partial answer for a header from samples or traces, without an include graph."""
+    """Explains why a header is in a build, for a profile whose include graph lacks it or is absent.
+
+    The answer is partial: it covers only the inclusions that were sampled or traced.
+    """
     entries, shares = profile.entries, outline_of(profile).shares
     rows = {entry for entry in _rows(profile) if entries.name[entry] == path}
     units = _costliest_first(profile, {shares.right[n] for n in positions(shares.left, rows)})

@@ -55,7 +55,11 @@ class CauseFinder:
         self._side = int(seconds > 0)  # the index of the slower profile
 
     def causes(self) -> list[ChangeCause]:
-        """Returns the causes: first edited includes and flags, then the code whose time changed."""
+        """Returns the reasons why the build's time changed.
+
+        Changes to `#include` lines, flags and compilers come first. Then come the templates,
+        functions, lines and files whose compile time changed.
+        """
         edits = [*self._includes(), *self._settings()]
         edits.sort(key=lambda cause: -abs(cause.seconds or 0))
         named = {(cause.file, cause.line) for cause in edits}
@@ -86,7 +90,11 @@ class CauseFinder:
         largest = sorted(groups.items(), key=lambda group: -len(group[1]))[:_MAX_PER_KIND]
         for (kind, words, is_compile), jobs in largest:
             units = counted(len(jobs), "translation unit" if is_compile else "link")
-            subject = "A string, a macro or an option" if words == _OTHER_VALUE else "The command"
+            subject = (
+                "A string literal, a macro or a compiler option"
+                if words == _OTHER_VALUE
+                else "The command"
+            )
             text = f"{subject} {words}, in {units}."
             seconds = sum(map(self._added_seconds, jobs))
             yield ChangeCause(kind, words, text, seconds, units=len(jobs))
@@ -190,7 +198,11 @@ class NewInclude:
 
 
 def new_includes(pair: ComparedProfiles, side: int, metric: str) -> list[NewInclude]:
-    """Returns the `#include` lines that pull in headers only in profile `side`, costliest first."""
+    """Returns the `#include` lines that pull in headers which the other build does not read.
+
+    `side` selects the build to examine: 0 for the old one, 1 for the new. The costliest line comes
+    first.
+    """
     ours, theirs = pair.profiles[side], pair.profiles[1 - side]
     if not (ours.includes and theirs.includes):
         return []
@@ -221,9 +233,10 @@ def new_includes(pair: ComparedProfiles, side: int, metric: str) -> list[NewIncl
 def _new_files_by_directive(
     graph: IncludeGraph, unit: UnitIncludes, fresh: set[int]
 ) -> Iterator[tuple[int, list[int]]]:
-    """Yields each `#include` through which a translation unit first reaches the `fresh` files.
+    """Groups a translation unit's newly read headers by the `#include` that brought them in.
 
-    Each directive comes with all the fresh files that it includes, directly or indirectly.
+    `fresh` holds the file ids of the headers that the other build did not read. Yields (directive
+    id, the fresh headers first reached through it, directly or indirectly).
     """
     entrance: dict[int, int] = {}
     opened: defaultdict[int, list[int]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Computes how each row changed from the first profile to the last, and the noise in that."""
+"""Computes how each table row changed between profiles, and whether that exceeds the noise."""
 
 from __future__ import annotations
 
@@ -75,7 +75,10 @@ class Changes:
 
     @cached_property
     def weight(self) -> Numbers:
-        """Returns each row's largest significant change from the first profile to a later one."""
+        """Returns, for each row, its largest absolute change from the first profile to a later one.
+
+        A change that is within the measurement noise counts as 0.
+        """
         sizes = [(np.abs(self.change_to(n)), self.noise_to(n)) for n in range(1, len(self.values))]
         return np.asarray(np.max([np.where(size > noise, size, 0) for size, noise in sizes], 0))
 
@@ -131,7 +134,10 @@ class Changes:
 
     @cached_property
     def _status_codes(self) -> np.ndarray:
-        """Returns each row's status, as the index of the first of `_STATUSES` that applies."""
+        """Returns each row's status, such as `new`, `gone` or `grew`, as an index into `_STATUSES`.
+
+        If several statuses apply, the first is taken.
+        """
         is_new, is_gone = (
             np.isnan(self.values[side]) & (not self.precisions[side].dropped) for side in (0, -1)
         )
@@ -180,7 +186,10 @@ class _TotalChanges(Changes):
 
     @cached_property
     def weight(self) -> Numbers:
-        """Returns each significant change divided by its row's largest value, as units differ."""
+        """Returns the size of each row's change as a fraction of the row's largest value.
+
+        Fractions can be ranked although the rows' units differ. A change within the noise is 0.
+        """
         return np.array([row.weight[0] / (row.values.max() or 1) for row in self.rows])
 
     def noise_to(self, side: int) -> Numbers:
@@ -214,7 +223,10 @@ def _of_totals(table: ComparedTable, metric: str) -> Changes:
 
 
 def changes(table: ComparedTable, wanted: str | None) -> Changes | None:
-    """Returns how a table's rows changed, or None if the profiles share no metric for the table."""
+    """Returns how a table's rows changed between profiles, in the metric `wanted` if possible.
+
+    Returns None if the profiles share no metric for the table.
+    """
     metric = table.metric_for(wanted)
     if metric is None:
         return None
@@ -271,7 +283,10 @@ def total_change(compared: ComparedProfiles, metric: str) -> Changes | None:
 
 
 def headline(compared: ComparedProfiles, metric: str) -> list[str]:
-    """Returns the parts of a comparison's one-line summary: the labels, totals and verdict."""
+    """Returns the parts of a comparison's one-line summary.
+
+    They are the profiles' labels, their totals, and the change in the total or `within noise`.
+    """
     parts = [" → ".join(compared.labels)]
     if total := total_change(compared, metric):
         values = " → ".join(total.value_text(side, 0) for side in range(len(compared.labels)))

@@ -1,4 +1,4 @@
-"""Makes short column headings from the names of the inputs."""
+"""Makes short column headings from the file names of the profiles that are compared."""
 
 import re
 from collections.abc import Sequence
@@ -10,9 +10,10 @@ _LONGEST = 10
 
 
 def labels(inputs: Sequence[str]) -> list[str]:
-    """Returns a short label for each input: the words in which the names differ, as `O0`, `O2`.
+    """Returns a short label for each compared file, made of the words in which the names differ.
 
-    If those words are too long or not unique, the labels are `old` and `new`, or numbers.
+    `run-O0.ctv` and `run-O2.ctv` give `O0` and `O2`. If those words are too long or not unique, the
+    labels are `old` and `new`, or numbers.
     """
     names = [_WORD.findall(name.rstrip("/")) for name in inputs]
     start = min(common_prefix_length(names[0], words) for words in names)

@@ -51,7 +51,8 @@ class Estimate:
 def from_totals(old: Sequence[float], new: Sequence[float]) -> Estimate:
     """Estimates the ratio of mean new time to mean old time, from each run's total time.
 
-    The range comes from the variation between runs, if either side has several.
+    The confidence interval comes from the variation between runs, if there are several old or
+    several new runs.
     """
     return from_spreads(fmean(new) / fmean(old), spread_among(old), spread_among(new))
 
@@ -62,10 +63,11 @@ def spread_among(times: Sequence[float]) -> Spread:
 
 
 def from_spreads(ratio: float, old: Spread, new: Spread, rounding: float = 0) -> Estimate:
-    """Returns a 95% confidence interval around the ratio of two mean times.
+    """Returns a 95% confidence interval around `ratio`, the mean new time over the mean old time.
 
-    `rounding` is the timer's resolution as a share of the time. With one run on each side, the
-    interval allows for the largest plausible change in the machine's speed.
+    `old` and `new` give the number and variation of the runs. `rounding` is the timer's resolution
+    as a fraction of the time. With only one old and one new run, the interval allows for the
+    largest plausible change in the machine's speed.
     """
     freedom = old.runs + new.runs - 2
     if not freedom:
@@ -85,9 +87,9 @@ def from_jobs(
 ) -> Estimate:
     """Estimates the ratio of new to old build time, using unchanged jobs to correct for load.
 
-    `old` and `new` are the total times of the runs. `reference` has the time of the calibration
-    workload in each old run and then each new run, or is empty. `fault_ratio` is the ratio of new
-    to old page faults.
+    `old` and `new` are the total times of the runs. `reference` has the time that a fixed
+    calibration workload took in each old run and then each new run, or is empty; it is used if too
+    few jobs are unchanged. `fault_ratio` is the ratio of new to old page faults.
     """
     unchanged = [job for job in jobs if job.is_unchanged and job.ratio]
     steady = [job for job in jobs if shows_drift(job)]
@@ -121,14 +123,21 @@ def from_jobs(
 
 
 def shows_drift(job: JobPair) -> bool:
-    """Returns whether a job's inputs are unchanged and machine load can explain its new time."""
+    """Returns whether a job can be used to measure the change in the machine's speed.
+
+    Its inputs must be unchanged, and its time must have changed no more than load can explain.
+    """
     return job.is_unchanged and _could_be_drift(job.ratio)
 
 
 def _from_reference(
     old: Sequence[float], new: Sequence[float], reference: Sequence[float]
 ) -> Estimate:
-    """Estimates the ratio of total times, each divided by its run's calibration time if known."""
+    """Estimates the ratio of new to old total time, corrected for the machine's speed.
+
+    `reference` has the time that a fixed calibration workload took in each old run and then each
+    new run. If it is empty, no correction is made.
+    """
     plain = from_totals(old, new)
     if not reference:
         return plain
@@ -140,10 +149,11 @@ def _from_reference(
 
 
 def _narrowed_by_faults(estimate: Estimate, fault_ratio: float | None, error: float) -> Estimate:
-    """Narrows an estimate's range if the ratio of page faults lies inside that range.
+    """Narrows the confidence interval of a new/old time ratio, if page faults changed similarly.
 
-    Machine load does not affect page faults. The new range covers the time ratio, the fault ratio,
-    and at least `error` (a logarithm) on each side of their geometric mean.
+    Machine load does not affect page faults, so a new/old `fault_ratio` inside the interval
+    confirms the times. The new interval covers the time ratio, the fault ratio, and at least
+    `error` (a logarithm) on each side of their geometric mean.
     """
     wide = estimate.ratio
     if fault_ratio is None or not wide.low < fault_ratio < wide.high:
@@ -182,7 +192,7 @@ def _scatter(jobs: Sequence[JobPair], assumed: float) -> float:
 
 
 def _error_factor(jobs: Sequence[JobPair]) -> float:
-    """Returns the relative error of the jobs' summed time divided by that of a single job.
+    """Returns the factor by which summing the jobs' times shrinks the relative error of one job.
 
     This is 1/√n for n jobs of equal length, and nearer 1 if one job dominates.
     """

@@ -55,9 +55,11 @@ def _is_new_root(
     folders: tuple[set[_Parts], set[_Parts]],
     settled: set[_Parts],
 ) -> bool:
-    """Returns whether paths that differ only in their two `roots` are one tree that was moved.
+    """Returns whether a source tree was moved from the directory `roots[0]` to `roots[1]`.
 
-    The alternative is two unrelated directories that contain files with the same names.
+    The alternative is two unrelated directories that contain files with the same names. `moved`
+    maps the old paths of those files to the new. `folders` has all directories of the old and of
+    the new profile, and `settled` has the old directories whose files are already matched.
     """
     before, after = roots
     shared = min(map(len, roots))
@@ -72,9 +74,10 @@ def _is_new_root(
 
 
 def _by_ending(old: set[str], new: set[str]) -> Iterator[tuple[str, str, _Roots]]:
-    """Yields (old path, new path, their differing roots) for paths with a unique common suffix.
+    """Pairs each old path with the new path that ends in the same components, if that is unique.
 
-    The longest suffixes come first. Matched paths are removed from `old` and `new`.
+    Yields (old path, new path, (old prefix, new prefix)), longest common ending first. Matched
+    paths are removed from `old` and `new`.
     """
     parts = {path: _parts(path) for path in (*old, *new)}
     for length in range(max(map(len, parts.values()), default=0), 0, -1):

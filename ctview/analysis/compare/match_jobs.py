@@ -68,7 +68,7 @@ class JobPair:
 
     @cached_property
     def fingerprints(self) -> tuple[set[Fingerprint], set[Fingerprint]]:
-        """Returns the fingerprints of the job's inputs in the old runs, and in the new runs."""
+        """Returns digests of the job's sources, flags and compiler, as (old runs, new runs)."""
         old, new = (
             {unit.fingerprint for run in side for unit in run if unit.fingerprint}
             for side in (self.old, self.new)
@@ -93,9 +93,9 @@ class JobPair:
         return max(self._distinct_values("digest"), self._distinct_values("values")) > 1
 
     def _distinct_values(self, part: str) -> int:
-        """Counts the distinct values of the fingerprint field `part` over the job's runs.
+        """Counts how many different values a hash of the job's inputs has across all its runs.
 
-        Returns 0 if the field is missing in any run.
+        `part` names the hash, a field of `Fingerprint`. Returns 0 if any run lacks that hash.
         """
         versions = set()
         for run in (*self.old, *self.new):
@@ -107,7 +107,7 @@ class JobPair:
 
 
 def median_of(runs: Runs, measure: str) -> float:
-    """Returns the median over a job's runs of a measure such as page faults or object size.
+    """Returns the median, over a job's runs, of a measure such as page faults or object file size.
 
     Runs in which the measure is incomplete are skipped. Returns 0 if no run is left.
     """
@@ -125,10 +125,12 @@ def _value(unit: Unit, measure: str) -> float:
 
 
 def job_pairs(compared: ComparedProfiles, old_runs: int, metric: str) -> list[JobPair]:
-    """Returns each job of the builds with its old and new runs. The first `old_runs` are old.
+    """Matches the jobs of several recorded builds, and returns one `JobPair` for each job.
 
-    The last item is the rest of the build: the row `(other)`, plus each job that some run missed or
-    measured only in part. The time that such a job lacks is in `(other)`, so their sum is exact.
+    The first `old_runs` profiles are the old version, and the others the new. One extra item at the
+    end sums the time that belongs to no job (the row `(other)`) and each job that some run missed
+    or measured only in part. The unmeasured time of such a job is in `(other)`, so the sum is
+    exact.
     """
     profiles, rows = compared.profiles, compared.matching.rows("files")
     jobs: defaultdict[int | None, list[list[Unit]]] = defaultdict(lambda: [[] for _ in profiles])

@@ -36,10 +36,10 @@ _LINE = re.compile(r":(\d{1,9})(.*)", re.DOTALL)  # what follows such a place
 
 
 class Matching:
-    """Assigns a common row number to the entries of several profiles that mean the same thing.
+    """Finds which entries (functions, files and so on) of several profiles are the same thing.
 
-    The row number is the index of the first such entry in the concatenation of all the profiles'
-    entries.
+    Matching entries get one row number in the comparison. That number is the index of the first of
+    them in the concatenation of all the profiles' entries.
     """
 
     def __init__(self, profiles: Sequence[Profile]) -> None:
@@ -53,9 +53,9 @@ class Matching:
         self.is_piece = [np.zeros(len(profile.entries), np.bool_) for profile in profiles]
 
     def rows(self, view: str) -> list[Rows]:
-        """Returns, for each profile, an array that maps its entries to common row numbers.
+        """Returns, for each profile, an array from its entry ids to the comparison's row numbers.
 
-        Only the values for the entries of `view` are valid.
+        The arrays are valid only for the entries of the table `view`, such as `functions`.
         """
         if view not in self._matched:
             self._match(view)
@@ -85,17 +85,21 @@ class Matching:
         return self._renamed.get(index) or self._profiles[side].entries.name[entry]
 
     def members(self, view: str, row: int) -> list[list[int]]:
-        """Returns, for each profile, the entries that are summed in one row of the comparison."""
+        """Returns, for each profile, the ids of its rows that are summed in comparison `row`."""
         sides = zip(self._profiles, self.rows(view), strict=True)
         found = ((np.asarray(p.views.get(view, ()), np.intp), rows) for p, rows in sides)
         return [entries[rows[entries] == row].tolist() for entries, rows in found]
 
     def file(self, side: int, path: str) -> int:
-        """Returns the number that identifies a file in all profiles, given its path in one."""
+        """Returns a file's id common to all compared profiles, given its path in profile `side`."""
         return self._files[side][path]
 
     def _line(self, side: int, path: str, line: int) -> Hashable:
-        """Returns a line's number in the earliest version of its file, or a key for a new line."""
+        """Returns a value that identifies a source line across edits of its file.
+
+        It is the line's number in the first profile that has the file, or ("new", line) for a line
+        that was inserted since. `side` is the index of the profile that `line` comes from.
+        """
         if (side, path) not in self._lines:
             marks = self._profiles[side].line_marks.get(path)
             first = self._first_marks.get(self._files[side][path], b"")
@@ -121,7 +125,11 @@ class Matching:
             self._number(members, keys)
 
     def _number(self, members: Sequence[Rows], keys: list[dict[int, Hashable]]) -> None:
-        """Assigns the same row number to entries with equal keys. The default key is the name."""
+        """Gives the entries that match across profiles the same row number in the comparison.
+
+        `members` has each profile's entry ids. Entries match if their values in `keys` are equal;
+        an entry that is not in `keys` is matched by name.
+        """
         hashes = map(_hashes, self._profiles, members, keys)
         numbers, firsts = numbered(np.concatenate(list(hashes)))
         rows = np.concatenate(list(map(np.add, members, self._starts)))[firsts][numbers]
@@ -129,9 +137,10 @@ class Matching:
             target[entries], rows = rows[: len(entries)], rows[len(entries) :]
 
     def _keys(self, side: int, view: str, members: Rows) -> dict[int, Hashable]:
-        """Returns matching keys for the entries whose names cannot be compared literally.
+        """Maps entry ids to values to match them by, where names may differ between profiles.
 
-        Those are paths, source lines, compiler-made clones, and lambdas named after their position.
+        That applies to paths, source lines, compiler-made function clones such as `f.isra.0`, and
+        lambdas named after their position. `side` is the index of the profile.
         """
         entries, keys = self._profiles[side].entries, dict[int, Hashable]()
         if view in _PATH_VIEWS:
@@ -159,9 +168,10 @@ class Matching:
     def _separate_same_names(
         self, members: Sequence[Rows], keys: list[dict[int, Hashable]]
     ) -> bool:
-        """Gives separate keys to functions that share a name but are in different files.
+        """Updates `keys` so that functions with one name but in different files are not matched.
 
-        This is done only if every profile has the function's file. Returns whether any key changed.
+        `keys` holds, for each profile, the values by which entries are matched. A function is
+        changed only if every profile knows its file. Returns whether anything changed.
         """
         of_members = [rows[entries] for rows, entries in zip(self._rows, members, strict=True)]
         shared = np.concatenate([np.flatnonzero(np.bincount(rows) > 1) for rows in of_members])
@@ -187,9 +197,9 @@ class Matching:
 
     @cached_property
     def _paths(self) -> list[dict[int, str]]:
-        """Returns, for each profile, the path of each entry that is a source, header or mapping.
+        """Returns {entry id: path} for each profile's source files, headers and memory mappings.
 
-        Entries with equal names are told apart by the directory of their trace file.
+        Entries with equal names are told apart by the directory of their compiler trace file.
         """
         by_profile: list[dict[int, str]] = []
         for profile in self._profiles:
@@ -211,9 +221,10 @@ class Matching:
 
     @cached_property
     def _variable_names(self) -> list[dict[int, str]]:
-        """Returns each profile's entry names that may contain a path or a clone suffix, by entry.
+        """Returns {entry id: name} for each profile's names that may vary from build to build.
 
-        The result may include other names too.
+        Those contain a path, or a compiler's clone suffix such as `.isra.0`. The result may include
+        other names too.
         """
         return [
             names.quoting_paths() if isinstance(names, StoredNames) else dict(enumerate(names))
@@ -245,7 +256,10 @@ class Matching:
 
     @cached_property
     def _first_marks(self) -> dict[int, bytes]:
-        """Returns each file's line hashes, taken from the first profile that has the file."""
+        """Maps each file id to one-byte hashes of its lines, for matching lines across edits.
+
+        The hashes come from the first profile that has the file.
+        """
         first: dict[int, bytes] = {}
         for profile, files in zip(self._profiles, self._files, strict=True):
             first = {n: profile.line_marks.get(path, b"") for path, n in files.items()} | first
@@ -253,7 +267,10 @@ class Matching:
 
 
 def _hash(key: Hashable) -> int:
-    """Returns a 64-bit hash of a matching key. A string hashes as names do in the disk cache."""
+    """Returns a 64-bit hash of a name, or other value, by which rows are matched across profiles.
+
+    A string gets the same hash that the disk cache stores for names, so the two can be compared.
+    """
     if isinstance(key, str):
         return xxh3_64_intdigest(key.encode(errors="surrogatepass"))
     return xxh3_64_intdigest(ascii(key).encode(), seed=1)

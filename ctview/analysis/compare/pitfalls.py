@@ -38,7 +38,7 @@ def _threads(compared: ComparedProfiles) -> Iterator[Finding]:
         return
     totals = compared.totals(compared.metric)
     side = min(threaded, key=totals.__getitem__)
-    title = "A gprof profile here may cover only the main thread."
+    title = "One of the compared gprof profiles may cover only the main thread."
     if totals[side] < totals.max():
         title = "The faster-looking profile may cover only the main thread."
     yield Finding(
@@ -47,7 +47,8 @@ def _threads(compared: ComparedProfiles) -> Iterator[Finding]:
         f"{compared.inputs[side]} has OpenMP or thread functions. On MinGW gprof samples only the "
         "main thread, so work that moved to other threads looks like a saving. On Linux it adds "
         f"up all threads but loses call counts.{_vanished_work(compared, side)}",
-        "gprof never shows wall time. Record each program to get it, with all threads.",
+        "gprof never shows wall time. Profile each program with `ctview record` to measure wall "
+        "time and all threads.",
         _gap(compared),
         action="ctview record -- PROGRAM",
     )
@@ -78,7 +79,7 @@ def _compilers(compared: ComparedProfiles) -> Iterator[Finding]:
         yield Finding(
             "different-compilers",
             f"{compilers} have different passes: compare only the totals.",
-            "A pass that shows as new or gone may do the same work under another name.",
+            "A compiler pass shown as new or gone may have another name in the other compiler.",
             "Rows can be compared only between reports from the same compiler.",
             _gap(compared),
             action="Compare the totals, or measure both versions with the same compiler",
@@ -90,9 +91,9 @@ def _checking(compared: ComparedProfiles) -> Iterator[Finding]:
     if len(set(checks)) > 1:
         yield Finding(
             "checking-build",
-            "Only some of these compilers ran their internal checks.",
+            "Only some of the compared compilers ran internal consistency checks.",
             f"{compared.inputs[checks.index(True)]} says that extra checks inflate its times.",
-            "The checks slow some passes more than others.",
+            "A compiler's internal checks slow some of its passes more than others.",
             _gap(compared),
             action="Measure again with release builds of the compiler, and without -fchecking",
         )
@@ -108,7 +109,8 @@ def _waiting(compared: ComparedProfiles) -> Iterator[Finding]:
             "Much of the difference in wall time is waiting, not work.",
             f"{compared.inputs[side]} took {quantity(wall[side], 'seconds')} of wall time for "
             f"{quantity(cpu[side], 'seconds')} of CPU time, as on a busy machine or a slow disk.",
-            "User time leaves the waiting out. For wall time, measure again on an idle machine.",
+            "User-mode CPU time does not include waiting, so compare that instead. To compare wall "
+            "time, measure again on an idle machine.",
             float(np.ptp(waits)),
             action="Add --metric user to this command",
         )
@@ -124,7 +126,7 @@ def _file_counts(compared: ComparedProfiles) -> Iterator[Finding]:
             "different-files",
             "The totals cover different numbers of compilations.",
             "; ".join(f"{name} has {counted(size, 'compilation')}" for name, size in held) + ".",
-            "The Files table shows which are new or gone.",
+            "The Files table shows which source files are in only some of the profiles.",
             _gap(compared),
             action="If a build was incremental, clean it and measure it again",
         )
@@ -138,7 +140,8 @@ def _run_counts(compared: ComparedProfiles) -> Iterator[Finding]:
             "different-runs",
             "The totals add up different numbers of runs.",
             "; ".join(f"{name} has {counted(size, 'run')}" for name, size in held) + ".",
-            "The files in a folder are summed. To compare them as repeated runs, name each file.",
+            "ctview adds up all the reports in a folder. To compare them as repeated runs, pass "
+            "each file separately.",
             _gap(compared),
             action="Put --old or --new before each file",
         )
@@ -153,9 +156,10 @@ def _counter_modes(compared: ComparedProfiles) -> Iterator[Finding]:
     if len(modes) > 1:
         yield Finding(
             "different-counters",
-            "These runs were not counted in the same way.",
-            "Only some of them count the kernel's work, or the whole system.",
-            "For a user without permission to measure the kernel, perf omits it and prints :u.",
+            "perf measured the compared runs with different settings.",
+            "Only some of the runs include work in the kernel, or were measured system-wide.",
+            "If the user may not measure the kernel, perf counts only user mode, and appends :u to "
+            "the counter's name.",
             0,
-            action="Measure both again as the same user, with the same options",
+            action="Measure both versions again as the same user, with the same options",
         )

@@ -44,7 +44,10 @@ class Precision:
     reason: str = ""
 
     def steps(self, values: Numbers) -> Numbers:
-        """Returns the measurement resolution at each value, where NaN is an unlisted row."""
+        """Returns, for each value, the smallest difference from it that the report can show.
+
+        NaN stands for a row that the report omits, whose cost may be anything below its cutoff.
+        """
         steps = np.where(np.isnan(values), max(self.step, self.dropped, self.span), self.step)
         return np.where(values >= 10 * _MIB, _MIB, steps) if self.rounds_large else steps
 
@@ -53,7 +56,7 @@ class Precision:
 
 
 def precision(profile: Profile, view: str | None, metric: str) -> Precision:
-    """Returns how precisely a metric is measured in a table, or in the total if `view` is None."""
+    """Returns how precisely a metric is measured in the table `view`, or in the total for None."""
     measured = _measurement_precision(profile, view, metric)
     if view is None or view not in profile.partial_views or view not in profile.views:
         return measured
@@ -68,9 +71,9 @@ def precision(profile: Profile, view: str | None, metric: str) -> Precision:
 
 
 def _cutoff(profile: Profile, view: str, metric: str) -> float:
-    """Returns the cost below which a report that lists only its costliest rows omits a row.
+    """Returns the cost below which a tool's report leaves rows out of the table `view`.
 
-    A row that is missing from such a report may still exist with a smaller cost.
+    Some reports list only their costliest rows, so a missing row may still have a smaller cost.
     """
     if stated := _stated_cutoff(profile, metric):
         return stated
@@ -86,9 +89,9 @@ def _cutoff(profile: Profile, view: str, metric: str) -> float:
 
 
 def _stated_cutoff(profile: Profile, metric: str) -> float:
-    """Returns the sum of the thresholds below which a profile's reports say they omit rows.
+    """Returns the most that a row can cost and yet be omitted from all of a profile's reports.
 
-    Returns 0 if the reports state none.
+    This is the sum of the thresholds that the reports themselves state, or 0 if they state none.
     """
     stated = [unit.facts[CUTOFFS] for unit in profile.units if CUTOFFS in unit.facts]
     try:
@@ -155,7 +158,7 @@ def is_recorded(profile: Profile) -> bool:
 
 
 def _estimated_sample_weight(profile: Profile, metric: str) -> float:
-    """Estimates the cost that one sample represents in a recorded program, which is not stored.
+    """Estimates how much of `metric` one sample stands for; a program's recording omits this.
 
     All functions that got exactly one sample have the same cost, so this takes the smallest cost
     that several functions share.

@@ -59,7 +59,11 @@ class ComparedProfiles:
 
     @property
     def useful_views(self) -> list[str]:
-        """Returns the shared views, without `files` where it would only repeat the totals."""
+        """Returns the names of the tables that all the profiles have.
+
+        `files` is left out if each profile has just one file, since it would only repeat the
+        totals.
+        """
         single = all(
             len(profile.units) == 1 and len(profile.views.get("files", ())) < 2
             for profile in self.profiles
@@ -71,21 +75,27 @@ class ComparedProfiles:
         warnings = warnings_of(self.inputs, self.profiles)
         views = _cost_views(self.profiles)
         if lacking := [view for view in views if view not in self.views and view != "files"]:
-            warnings.append(f"not compared, because some input lacks them: {', '.join(lacking)}")
+            warnings.append(
+                f"tables not compared, as not every profile has them: {', '.join(lacking)}"
+            )
         if unlike := [view for view in self.views if not self.table(view).metrics]:
-            warnings.append(f"not compared, because they share no metric: {', '.join(unlike)}")
+            warnings.append(
+                f"tables not compared, because they share no metric: {', '.join(unlike)}"
+            )
         if self.unknown_lines:
             files = ", ".join(sorted(set(self.unknown_lines.values())))
             warnings.append(
-                f"some source lines are not compared, as an input has no listing of: {files}"
+                "some source lines are not compared, because one report has no line-by-line costs "
+                f"for: {files}"
             )
         return list(dict.fromkeys(warnings))
 
     @cached_property
     def unknown_lines(self) -> dict[int, str]:
-        """Returns the source-line rows that cannot be compared, each mapped to its file.
+        """Maps the comparison's row number to the file, for each line that cannot be compared.
 
-        A line cannot be compared if one of the reports does not annotate its file.
+        A source line cannot be compared if one of the reports has no line-by-line costs for its
+        file.
         """
         unknown: dict[int, str] = {}
         for side, profile in enumerate(self.profiles):
@@ -137,7 +147,10 @@ class ComparedProfiles:
 
 
 def warnings_of(inputs: Sequence[str], profiles: Sequence[Profile]) -> list[str]:
-    """Returns the warnings of all inputs, each with its input's name unless all share it."""
+    """Returns the warnings of all the compared profiles.
+
+    Each is prefixed with its profile's name from `inputs`, unless every profile has that warning.
+    """
     common = set.intersection(*(set(profile.warnings) for profile in profiles))
     named = (
         warning if warning in common or warning.startswith(name) else _prefixed(name, warning)
@@ -150,7 +163,8 @@ def warnings_of(inputs: Sequence[str], profiles: Sequence[Profile]) -> list[str]
 def _cost_views(profiles: Sequence[Profile]) -> list[str]:
     """Returns the names of the tables that any of the profiles has, in display order.
 
-    Estimated savings and rebuild causes are left out, as they repeat time from other tables.
+    The tables of estimated `#include` savings and of rebuild causes are left out, as they repeat
+    time from other tables.
     """
     views = dict.fromkeys(view for profile in profiles for view in profile.views)
     return in_order(view for view in views if view != CAUSES and not style_of(view).is_saving)
@@ -170,7 +184,10 @@ def _kind(profile: Profile) -> str:
 
 @dataclass(frozen=True)
 class ComparedValues:
-    """One metric's values, indexed by profile and then by row. NaN is a row that is not listed."""
+    """One metric's values in a compared table, indexed by profile and then by row.
+
+    NaN means that the profile does not have the row.
+    """
 
     side: str  # self, total or count
     rows: Rows
@@ -183,7 +200,8 @@ class ComparedValues:
 class ComparedTable:
     """The same table, such as Functions, taken from each of the compared profiles.
 
-    In a detail table, a profile has several listings if the parent row sums several entries.
+    `listings` has a list of tables for each profile, usually of one. It has several if this shows
+    the details, such as callers, of a row that merges several of the profile's rows.
     """
 
     compared: ComparedProfiles
@@ -251,7 +269,7 @@ def _joined(parts: Sequence[object], kind: type) -> np.ndarray:
 
 
 def _raise_to_sums(target: Numbers, places: Rows, values: Numbers, chosen: np.ndarray) -> None:
-    """Sums `values` by their index in `places`, and raises `target` to each sum that is larger.
+    """Sets each `target[i]` to the sum of the `values` whose `places` is i, if that sum is larger.
 
     Values that are NaN, or not selected by the mask `chosen`, are skipped.
     """

@@ -90,14 +90,17 @@ def judge(
     metric: str,
     limit: float | None = None,
 ) -> Verdict | None:
-    """Decides whether the new runs are slower than the old. The first `old_runs` of `runs` are old.
+    """Decides whether the new version of a build or program is slower than the old.
 
-    `pair` holds one old and one new run. It is searched for causes, and its `drift`, `job_noise`
-    and `unchanged` are set. With a `limit`, a fraction, the verdict is inconclusive unless its
-    whole range lies on one side of the limit.
+    `runs` holds all the profiles, of which the first `old_runs` are of the old version. `pair`
+    holds one old and one new profile, in which to look for the causes of a change. This function
+    also stores its noise estimates in `pair.drift`, `pair.job_noise` and `pair.unchanged`.
 
-    Returns None if `metric` is not a time, or if there is only one run of each version and the runs
-    have no fingerprints.
+    `limit` is the allowed slowdown, as a fraction. The verdict is inconclusive if the confidence
+    range contains that limit.
+
+    Returns None if `metric` is not a time, or if noise cannot be estimated: there is only one run
+    of each version, and no hashes of the compiles' inputs to identify unchanged jobs.
     """
     totals, profiles = runs.totals(metric), runs.profiles
     subject = "The build" if runs.is_of_builds else "The program"
@@ -137,7 +140,7 @@ def judge(
             verdict.doubts.append(_INCREMENTAL)
     else:
         verdict.basis.append(
-            f"The range comes from how much the total {metric} time varies between runs."
+            f"The confidence range comes from how the total {metric} time varies between runs."
         )
     verdict.doubts += _doubts(change, estimate, limit)
     if jobs and verdict.outcome != SAME:
@@ -146,7 +149,7 @@ def judge(
 
 
 def _spread(side: Sequence[Profile], metric: str) -> Spread:
-    """Returns the number and variation of the old or the new runs.
+    """Returns how many runs one version (old or new) has, and how much their totals vary.
 
     A single profile may itself be the mean of several runs, as with `perf stat -r`.
     """
@@ -157,9 +160,10 @@ def _spread(side: Sequence[Profile], metric: str) -> Spread:
 def _with_elapsed_time(
     estimate: Estimate, profiles: Sequence[Profile], old_runs: int, job_ratio: float
 ) -> Estimate:
-    """Widens an estimate's range to cover the ratio of elapsed times, if parallelism changed.
+    """Widens a new/old time ratio's confidence range if the builds differed in parallelism.
 
-    `job_ratio` is the ratio of the summed job times, which does not depend on parallelism.
+    The range then also covers the ratio of the builds' elapsed times. `job_ratio` is the ratio of
+    the summed job times, which does not depend on parallelism.
     """
     elapsed = [profile.elapsed or 0 for profile in profiles]
     if not all(elapsed):
@@ -171,7 +175,10 @@ def _with_elapsed_time(
 
 
 def _reference_times(profiles: Sequence[Profile]) -> list[float]:
-    """Returns each run's time for the same calibration workload, or [] if a run lacks it."""
+    """Returns the time that a fixed workload took in each run, as a measure of machine speed.
+
+    Returns [] unless all the runs timed the same workload.
+    """
     for work in profiles[0].reference_times:
         times = [profile.reference_times.get(work, 0) for profile in profiles]
         if all(seconds > 0 for seconds in times):
@@ -201,7 +208,11 @@ def _doubts(change: Range, estimate: Estimate, limit: float | None) -> list[str]
 
 
 def _explain(verdict: Verdict, estimate: Estimate, jobs: Sequence[JobPair], metric: str) -> None:
-    """Adds to a build's verdict the counts, figures and sentences that explain its basis."""
+    """Adds to `verdict` the evidence behind a comparison of two builds.
+
+    That is the number of changed translation units, the correction for the machine's speed, and
+    sentences that explain the result.
+    """
     compiles = [job for job in jobs if job.is_compile]
     both = [job for job in compiles if job.old and job.new]
     changed = [job for job in both if not job.is_unchanged]
@@ -246,12 +257,13 @@ def _explain(verdict: Verdict, estimate: Estimate, jobs: Sequence[JobPair], metr
         verdict.basis.append(f"In the changed translation units: {', '.join(moves)}.")
     if estimate.is_confirmed and not estimate.unexplained:
         verdict.basis.append(
-            "Page faults, which load does not affect, changed similarly, so the range is narrower."
+            "Page faults, which machine load does not affect, changed about as much as the time, "
+            "so the confidence range is narrower."
         )
     if estimate.elapsed_ratio:
         verdict.basis.append(
             f"The elapsed time changed by {signed(estimate.elapsed_ratio - 1)}, which differs from "
-            "the change in the jobs' summed time, so the range covers both."
+            "the change in the jobs' summed time, so the confidence range covers both."
         )
     if len(both) < len(compiles) / 2:
         verdict.doubts.append(
@@ -261,7 +273,7 @@ def _explain(verdict: Verdict, estimate: Estimate, jobs: Sequence[JobPair], metr
 
 
 def _is_incremental(jobs: Sequence[JobPair], profiles: Sequence[Profile], old_runs: int) -> bool:
-    """Returns whether one build skipped a source that the other compiled, as its object existed."""
+    """Returns whether one build reused an existing object file that the other had to compile."""
     old_objects: set[str] = set()
     new_objects: set[str] = set()
     for run, profile in enumerate(profiles):
@@ -280,6 +292,6 @@ def _failures(runs: ComparedProfiles) -> Iterator[str]:
     for name, profile in zip(runs.inputs, runs.profiles, strict=True):
         has_bad_job = any(unit.facts.get(STATUS) in BAD_ENDS for unit in profile.units)
         if profile.exit_status:
-            yield f"{name} exited with {profile.exit_status}, so the run may be incomplete."
+            yield f"{name} exited with status {profile.exit_status}, so the run may be incomplete."
         elif has_bad_job and profile.exit_status is None:
             yield f"{name} has a job that failed."

@@ -16,7 +16,7 @@ _BESIDE_GRAPH = {"Included at": "Timed at", "Files": "Timed in"}
 
 
 def overview(profile: Profile) -> list[Listing]:
-    """Returns a listing for each view of a profile, the most useful first."""
+    """Returns all of a profile's top-level tables, such as Functions, the most useful first."""
     views = in_order(profile.views)
     if len(profile.units) == 1 and profile.units[0].row is not None and len(views) > 1:
         views = [view for view in views if view != "files"]  # it would only repeat the total
@@ -81,7 +81,11 @@ def _by_file(profile: Profile, entry: int) -> Iterator[Listing]:
 def _grouped(
     profile: Profile, entries: Sequence[int], costs: Costs, whole: Values
 ) -> Iterator[Listing]:
-    """Groups entries and their costs into one listing per view. Repeated entries are summed."""
+    """Sorts rows of mixed kinds, with their `costs`, into one table for each kind.
+
+    A kind is, for example, functions or headers. A row that occurs several times in `entries` is
+    summed. `whole` has the costs that count as 100%.
+    """
     view_of = profile.entries.view
     places = {entry: place for place, entry in enumerate(dict.fromkeys(entries))}
     sums = costs.summed([places[entry] for entry in entries], len(places))

@@ -15,7 +15,7 @@ from ctview.model.stack_sums import Forest
 
 
 def related_listings(profile: Profile, entry: int) -> Iterator[Listing]:
-    """Yields an entry's non-empty detail tables, such as its callers, computed from the stacks."""
+    """Yields a row's non-empty detail tables, such as its callers, computed from the stacks."""
     forest, view = profile.forest, profile.entries.view[entry]
     nodes = np.flatnonzero(forest.entry == entry)
     if not len(nodes):
@@ -44,7 +44,11 @@ def direct_includes(profile: Profile, entry: int, metric: str) -> dict[int, floa
 
 
 def _above(profile: Profile, forest: Forest, nodes: Nodes, relation: Relation) -> Listing:
-    """Lists an entry's cost by its nearest ancestor in `relation.view`, such as its caller."""
+    """Returns a table that splits a row's cost by what is above it in the stacks, such as callers.
+
+    `nodes` are the row's stack nodes. Each counts towards its nearest ancestor of the kind
+    `relation.view`.
+    """
     ancestors = forest.nearest(nodes, relation.view)
     found = ancestors >= 0
     entries, costs = forest.summed(nodes[found], forest.entry[ancestors[found]], {})
@@ -54,9 +58,10 @@ def _above(profile: Profile, forest: Forest, nodes: Nodes, relation: Relation) -
 def _beneath(
     profile: Profile, forest: Forest, below: Nodes, entry: int, relation: Relation
 ) -> Listing:
-    """Lists the rows of `relation.view` directly below an entry in the stacks, such as callees.
+    """Returns a table of what is directly below the row `entry` in the stacks, such as callees.
 
-    "Directly" means that no other row of the entry's own view lies between them.
+    It lists the nodes in `below` that are of the kind `relation.view`. "Directly" means that no
+    other node of the same kind as `entry` lies in between.
     """
     view = profile.entries.view[entry]
     nodes = below[forest.view[below] == forest.codes[relation.view]]

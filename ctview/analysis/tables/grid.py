@@ -36,7 +36,7 @@ class Grid(Generic[_Row]):
     note: str = ""  # what is left out
 
     def cells(self, row: int) -> list[str]:
-        """Returns a row's text in each field."""
+        """Returns the text of each cell in a row."""
         return [field.text(self.rows[row]) for field in self.fields]
 
     def sorted_by(self, column: int, *, reverse: bool) -> list[int]:

@@ -11,9 +11,11 @@ from ctview.model.totals import TOTALS
 
 
 def headline(profile: Profile, metric: str | None) -> list[str]:
-    """Returns the parts of a profile's heading: subject, scope, formats, elapsed time and totals.
+    """Returns the parts of a profile's one-line heading.
 
-    A narrow screen drops parts from the end, so significant major faults come before the time.
+    They are what was profiled, any selected time range or threads, the input formats, the elapsed
+    time and the totals. A narrow screen drops parts from the end, so a significant count of major
+    page faults comes before the time.
     """
     about_run = []
     if profile.elapsed is not None:

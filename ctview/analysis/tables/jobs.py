@@ -15,7 +15,10 @@ ON_PATH = "*"
 
 
 def job_sheet(plan: Schedule) -> Sheet:
-    """Returns the table of a build's jobs in starting order: duration, time alone and start."""
+    """Returns the table of a build's jobs, in starting order.
+
+    The columns are each job's duration, how long it was the only job running, and its start time.
+    """
     short = {row for row, unit in enumerate(plan.units) if "wall" in unit.partial}
     alone = [plan.alone[job.unit] for job in plan.jobs]
     columns = [
@@ -33,7 +36,10 @@ def path_marks(plan: Schedule) -> list[str]:
 
 
 def causes_by_unit(profile: Profile) -> dict[int, list[int]]:
-    """Maps each job of an incremental build to the entries of the changes that made it run."""
+    """Says why each job of an incremental build ran.
+
+    Maps the job's index in `profile.units` to the ids of its rows in the Causes table.
+    """
     causes: dict[int, list[int]] = {}
     # A filter narrows the views, but must not take a job's causes away.
     if rows := {row for row, view in enumerate(profile.entries.view) if view == CAUSES}:

@@ -1,4 +1,4 @@
-"""Defines `Listing`, the rows and costs of one table, and builds listings from a profile."""
+"""Defines `Listing`, the unformatted rows and costs of one table, and builds it from a profile."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Listing:
         return len(self.entries)
 
     def partial_at(self, row: int) -> list[str]:
-        """Returns the metrics, or `count`, whose values in one row are only lower bounds."""
+        """Returns the columns (metric names or `count`) that are only lower bounds in a row."""
         return [name for name, rows in self.partial.items() if row in rows]
 
     def metrics(self, profile: Profile) -> list[str]:
@@ -39,7 +39,8 @@ class Listing:
     def metric_for(self, profile: Profile, wanted: str | None) -> str | None:
         """Returns the metric to rank the table by: `wanted` if the rows have it, or the next best.
 
-        By default, threads are ranked by CPU time unless the profile has significant page faults.
+        If `wanted` is None, the Threads table is ranked by CPU time, unless the profile's default
+        metric is page faults and there are enough of them to matter.
         """
         present = self.metrics(profile)
         if wanted is None and self.view == THREADS and "cpu" in present:
@@ -49,20 +50,23 @@ class Listing:
         return profile.metric_among(present, wanted)
 
     def sides(self, metric: str) -> dict[str, Floats]:
-        """Returns a metric's non-empty `self` and `total` columns. The first one ranks the rows."""
+        """Returns a metric's columns as {"self": values, "total": values}, omitting an empty one.
+
+        The column by which the table is ranked comes first.
+        """
         sides = [("self", self.costs.own.get(metric)), ("total", self.costs.total.get(metric))]
         if style_of(self.view).by_total:
             sides.reverse()
         return {side: column for side, column in sides if column and any_known(column)}
 
     def ranking(self, metric: str | None, most: int | None = None) -> Sequence[int]:
-        """Returns the row indexes sorted by a metric, the costliest first, and at most `most`."""
+        """Returns up to `most` row indexes, sorted by a metric, the costliest first."""
         sides = self.sides(metric) if metric else {}
         return ranked(next(iter(sides.values()), self.costs.count), most=most)
 
 
 def whole_view(profile: Profile, view: str) -> Listing:
-    """Returns a listing of all the rows in one of a profile's tables, such as `functions`."""
+    """Returns all the rows and costs of the profile's table named `view`, such as `functions`."""
     entries = profile.views[view]
     costs = profile.entries.costs
     if len(entries) < len(costs):
@@ -71,7 +75,7 @@ def whole_view(profile: Profile, view: str) -> Listing:
 
 
 def some_rows(profile: Profile, entries: Sequence[int]) -> Listing:
-    """Returns a listing of the given profile entries, which must all be in the same table."""
+    """Returns a table of just the rows with the ids `entries`, which must all be of one kind."""
     view, costs = profile.entries.view[entries[0]], profile.entries.costs.take(entries)
     return _listing(profile, view, entries, costs)
 

@@ -11,7 +11,7 @@ _PURPOSE = {"threads": ("cpu", "blocked", "runnable"), "waits": ("blocked", "run
 
 
 class Priority(IntEnum):
-    """The order in which columns are dropped on a narrow screen. The highest value goes first."""
+    """How readily a column is dropped on a narrow screen. Higher values are dropped first."""
 
     ESSENTIAL = 0  # never dropped
     IMPORTANT = 1  # it matters more than the bar

@@ -21,7 +21,7 @@ _NEGLIGIBLE = 0.02  # of a parent's major faults
 
 
 class ProcessRow(NamedTuple):
-    """A process or thread, with its label in a flat table."""
+    """One row of the table of processes: the label and timeline of a process or thread."""
 
     label: str
     timeline: Timeline
@@ -67,7 +67,8 @@ def parents_of(rows: Mapping[ProcessKey, ProcessRow]) -> dict[ProcessKey, Proces
 def process_sheet(rows: Mapping[ProcessKey, ProcessRow], *, current: bool = False) -> Sheet:
     """Returns the table of processes, with their totals and peaks of faults, CPU and memory.
 
-    With `current`, the latest rates come first, and replace the peaks.
+    With `current`, as for a live display, the first columns are the latest CPU use, RSS and fault
+    rates, and the peaks are left out.
     """
     outermost = min(map(len, rows), default=0)
     processes = [row.timeline for key, row in rows.items() if len(key) == 2]
@@ -128,9 +129,10 @@ def process_sheet(rows: Mapping[ProcessKey, ProcessRow], *, current: bool = Fals
 
 
 def tree_order(parents: Sequence[int | None], ranking: Sequence[int]) -> dict[int, str]:
-    """Orders rows as a tree. Maps each row index to the `├ ` prefix to draw before its name.
+    """Orders table rows as a tree, given each row's parent index in `parents`.
 
-    Siblings are ordered by the best position in `ranking` of themselves and their descendants.
+    Returns {row index: prefix to draw before its name, such as `├ `}, in display order. Siblings
+    follow the order of `ranking`, in which a subtree counts as its best-ranked row.
     """
     children: defaultdict[int | None, list[int]] = defaultdict(list)
     placed: set[int] = set()
@@ -160,7 +162,10 @@ def _current(timeline: Timeline, name: str) -> float | None:
 
 
 def _read_per_major_fault(timeline: Timeline) -> float | None:
-    """Returns the bytes read per major fault, or None if read() calls may explain the bytes."""
+    """Returns the mean number of bytes that a process read from disk per major page fault.
+
+    Returns None if that is unknown, or if read() calls rather than faults may have read the bytes.
+    """
     sizes = timeline.series.get(series.READ_SUM, ())
     # The sample after an exit has faults, but no bytes.
     last = next((index for index in reversed(range(len(sizes))) if known(sizes[index])), None)

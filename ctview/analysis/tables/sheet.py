@@ -1,4 +1,4 @@
-"""Defines `Sheet`, a table ready for the screen or a report, and builds sheets from listings."""
+"""Defines `Sheet`, a table ready for the screen or a report, and builds it from rows and costs."""
 
 from __future__ import annotations
 
@@ -92,7 +92,10 @@ def metric_label(metric: str) -> str:
 
 
 def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet:
-    """Builds the displayed table for a listing: `metric` first, then counts and other metrics."""
+    """Builds a table for display from the rows and costs in `listing`.
+
+    The columns of `metric` come first, and then the counts and the other metrics.
+    """
     if listing.view == TOTALS:
         return _totals_sheet(profile, listing)
     style = style_of(listing.view)
@@ -126,7 +129,10 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
 
 
 def _totals_sheet(profile: Profile, listing: Listing) -> Sheet:
-    """Builds the table of a run's totals. Their units differ, so there is no ranking and no bar."""
+    """Builds the table of a run's totals, such as the counters of perf stat.
+
+    Each row has its own unit, so the rows are not ranked and get no percentage bar.
+    """
     names, figures = [], []
     for row, entry in enumerate(listing.entries):
         metric = profile.entries.name[entry]
@@ -145,7 +151,7 @@ def _totals_sheet(profile: Profile, listing: Listing) -> Sheet:
 
 
 def _other_metrics(profile: Profile, listing: Listing, metric: str | None) -> list[Column]:
-    """Returns a column for each of a listing's metrics other than the ranking `metric`.
+    """Returns a column for each of a table's metrics except `metric`, by which it is ranked.
 
     A sampled program has many metrics, so for such a profile all-zero columns are left out.
     """
@@ -191,9 +197,11 @@ def _sum_mark(jobs: Sequence[Unit]) -> str:
 
 
 def header_columns(profile: Profile, listing: Listing) -> list[Column]:
-    """Returns the columns `units`, `rebuild` and `changes` for a table of headers.
+    """Returns the extra columns of a table of headers, which come from the include graph.
 
-    The values come from the include graph, and cover the whole build. Empty columns are left out.
+    `units` counts the translation units that read the header, `rebuild` is their compile time, and
+    `changes` counts recent commits to the header. The values cover the whole build. Empty columns
+    are left out.
     """
     if listing.view != "headers" or not (graph := profile.includes):
         return []
@@ -215,7 +223,10 @@ def header_columns(profile: Profile, listing: Listing) -> list[Column]:
 
 
 def lacks_rows(profile: Profile, view: str) -> bool:
-    """Returns whether a table may be incomplete. Only a full include graph lists every header."""
+    """Returns whether the profile's table named `view` may be missing rows.
+
+    The table of headers is complete only if the profile has a full include graph.
+    """
     if view in profile.partial_views:
         return True
     if not (graph := profile.includes):
@@ -265,7 +276,7 @@ def status_mark(jobs: Sequence[Unit]) -> str:
 
 
 class NamesOnDemand(Sequence[str]):
-    """A sequence of row names that are computed on access, since a large build's are on disk."""
+    """A sequence of row names, each computed on access, as a large build's names stay on disk."""
 
     def __init__(
         self,

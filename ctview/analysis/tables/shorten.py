@@ -29,7 +29,11 @@ def brief(name: str) -> str:
 
 
 def shorten(name: str, width: int) -> str:
-    """Shortens a name to `width` characters. A path keeps its end, and a function its base name."""
+    """Shortens a name to `width` characters.
+
+    A path loses its start. A C++ function loses its return type, arguments and scopes before its
+    own name.
+    """
     if len(name) <= width:
         return name
     if STEP_MARK in name and width >= 2 * _ROOM_FOR_A_PLACE:
@@ -42,7 +46,10 @@ def shorten(name: str, width: int) -> str:
 
 
 def _shorten_chain(steps: list[str], width: int) -> str:
-    """Fits an include or call chain into a width, by dropping middle steps and cutting the ends."""
+    """Joins the steps of an include or call chain into at most `width` characters.
+
+    Middle steps are dropped, and the names of the first and last steps are shortened.
+    """
     first, *middle, last = steps
     first = _shorten_name(first, width // 2)
     kept = [step for step in middle if step != "…"]

@@ -51,7 +51,10 @@ def alphabetical(names: Sequence[str], *, descending: bool) -> Sequence[int]:
 
 
 def typed_pattern(text: str) -> re.Pattern[str]:
-    """Compiles search text into a literal pattern, which ignores case unless it has a capital."""
+    """Compiles search text into a regex that matches it literally.
+
+    The match ignores case unless the text has a capital letter.
+    """
     return re.compile(re.escape(text), 0 if text != text.lower() else re.IGNORECASE)
 
 

@@ -1,4 +1,4 @@
-"""Defines each view's title, how its rows are ranked, and which tables they open."""
+"""Defines each kind of table, or "view": its title, its ranking and its rows' detail tables."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,7 +13,11 @@ CHAINED = ("headers", "templates", "instantiations")  # the views whose rows hav
 
 
 class Relation(NamedTuple):
-    """A detail table of a row: its nearest ancestors or descendants in `view`, such as callers."""
+    """Describes a table that opens from a row, such as a function's Callers.
+
+    That table lists the row's nearest ancestors in the stacks (if `upwards`) or descendants, of the
+    kind `view`.
+    """
 
     title: str
     view: str
@@ -127,15 +131,15 @@ STYLES = {
 
 
 def style_of(view: str) -> ViewStyle:
-    """Returns the title, labels and detail tables for a view such as `functions`.
+    """Returns the title, labels and detail tables for a kind of table, such as `functions`.
 
-    An unknown view, from a parser plug-in, gets a generic style.
+    An unknown kind, from a parser plug-in, gets a generic style.
     """
     plain = (_up("Part of", view), _down("Contains", view))
     return STYLES.get(view) or ViewStyle(view.capitalize(), "name", relations=plain)
 
 
 def in_order(views: Iterable[str]) -> list[str]:
-    """Sorts views into the order in which they are shown. Unknown ones come first."""
+    """Sorts table names, such as `functions`, into display order. Unknown names come first."""
     ranks = {view: rank for rank, view in enumerate(STYLES)}
     return sorted(views, key=lambda view: ranks.get(view, -1))
