@@ -122,9 +122,11 @@ def _directives(
     renumbered = cache(_lines_if_renumbered)
 
     def skipped(directive: Directive | None) -> Iterator[Directive]:
-        """Yields an `#include` that opened no file, as with an include guard, with its header.
+        """Yields an `#include` that the preprocessor skipped, with the header's path filled in.
 
-        The header is the first file on the search path that has been read before.
+        An include guard can cause such a skip, and the output then names no file. The header is
+        taken to be the first file on the search path that was read before. Yields nothing if there
+        is no such file, or if `directive` is None.
         """
         if not directive:
             return
@@ -164,10 +166,10 @@ def _directives(
 
 
 def _is_true_line(lines: list[bytes] | None, line: int, spelling: bytes) -> bool:
-    """Returns whether the `#include` is really on the line that the line markers give.
+    """Returns whether an `#include` is really on the line that the preprocessor reported.
 
-    A `#line` directive can shift the numbers. `lines` is the file's text if it has such a
-    directive, and None otherwise.
+    A `#line` directive can shift the numbers. `lines` is the including file's text if it has a
+    `#line` directive, and None otherwise.
     """
     return lines is None or (0 < line <= len(lines) and spelling in lines[line - 1])
 

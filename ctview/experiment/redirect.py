@@ -42,7 +42,10 @@ _PROFILE_PREFIX = "-fprofile-prefix-path="
 
 
 def redirected(compile_: Compile, folder: str) -> Compile:
-    """Returns a copy of the compile that writes only to `folder`. The object keeps its name."""
+    """Returns a copy of the compile command that writes only to `folder`.
+
+    The object file keeps its base name.
+    """
     output = os.path.join(folder, os.path.basename(compile_.output or "") or "output.o")
     scratch = os.path.dirname(folder)
     moved = _with_profile_beside(compile_, output)
@@ -104,9 +107,9 @@ def _has_modules_enabled(compile_: Compile) -> bool:
 
 
 def _module_refusal(compile_: Compile) -> str | None:
-    """Returns why a GCC compile cannot be rerun, if its module mapper shows it may use modules.
+    """Returns why a GCC compile with C++ modules enabled cannot be rerun, or None if it can.
 
-    Returns None if there is no such sign.
+    It cannot if its module mapper or `gcm.cache` shows that it may really use modules.
     """
     mapper = _mapper_of(compile_)
     if _MAPPER_IS_NO_FILE.match(mapper):
@@ -187,7 +190,10 @@ def _with_profile_beside(compile_: Compile, output: str) -> Compile:
 
 
 def _gcda_paths(compile_: Compile) -> Iterator[str]:
-    """Yields the paths at which GCC may look for the `.gcda` file of the build's own object."""
+    """Yields the paths at which GCC may look for a compile's `.gcda` profile data.
+
+    `compile_` is the user's original command, before its output is redirected.
+    """
     stem = os.path.splitext(compile_.output or "")[0]
     absolute = os.path.join(compile_.folder, stem)
     place = _last_value(compile_, _PROFILE_USE, _PROFILE_DIR)

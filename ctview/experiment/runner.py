@@ -168,7 +168,7 @@ class Runner:
             pool.shutdown(cancel_futures=True)
 
     def cancel(self) -> None:
-        """Kills the running commands. They, and all later runs, raise Cancelled."""
+        """Kills the running commands. Calls that wait for one, and later calls, raise Cancelled."""
         with self._lock:
             if not self._is_cancelled:
                 self._is_cancelled = True

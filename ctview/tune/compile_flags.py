@@ -1,7 +1,7 @@
-"""Reads and compares the flags of compile commands, and plans how CMake can copy a target's.
+"""Reads and compares compiler flags, and works out how to copy a CMake target's flags.
 
-The copies are for the helper targets of helper_targets.cmake, which build shared precompiled
-headers and keep the untuned entries in compile_commands.json.
+The flags are copied to the helper targets that ctview adds in helper_targets.cmake. Those targets
+build shared precompiled headers, and keep the untuned entries in compile_commands.json.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ _LESS_DEBUG = re.compile(r"-g(?:gdb)?[01]|-gline-\w+-only|-gmlt|-gtoggle")
 
 @dataclass
 class FlagCopy:
-    """What a CMake helper target needs in order to compile with the same flags as a real target."""
+    """What a CMake target added by ctview needs to compile with the flags of a user's target."""
 
     missing: dict[str, list[str]] = field(default_factory=dict)  # to add, by language
     system: list[str] = field(default_factory=list)  # patterns for the system folders' ends
@@ -39,7 +39,11 @@ class FlagCopy:
 
 
 def flag_copies(project: Project) -> dict[str, FlagCopy]:
-    """Returns, for each target, how its most common flags differ from its helper target's."""
+    """Returns, by target name, the flags that CMake does not copy to ctview's helper target.
+
+    ctview adds a helper target that imitates each of the user's targets. The helper's flags are
+    compared with those that most sources of the user's target have.
+    """
     by_kind = grouped_by(project.sources, lambda source: (source.target, source.language))
     copies: dict[str, FlagCopy] = {}
     for (target, language), sources in by_kind.items():
@@ -66,7 +70,7 @@ def flags_of(source: Source) -> list[str]:
 
 
 def code_flags(source: Source) -> set[str]:
-    """Returns a source's compiler options that can affect the code, so no warning options."""
+    """Returns a source's compiler options that can affect the code. Warning options are omitted."""
     return {flag for flag in _flags(source) if not _WARNING.fullmatch(flag)}
 
 

@@ -1,6 +1,7 @@
 """Reads the toolchain, options and targets of an untuned CMake project.
 
-ctview.cmake later compares the same facts to decide whether a result still applies.
+The generated ctview.cmake later compares these with the build's current ones, to decide whether the
+tuning still applies.
 """
 
 from __future__ import annotations
@@ -32,7 +33,10 @@ class Target:
 
 
 class Obstacles(NamedTuple):
-    """For each remedy, the CMake property that rules it out for a source file, or "" if none."""
+    """The CMake properties that rule out each kind of tuning for a source file, or "" if none.
+
+    The kinds are a unity build, a precompiled header, and reuse of another target's object file.
+    """
 
     unity: str
     header: str

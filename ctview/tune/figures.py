@@ -35,7 +35,7 @@ class Saving(NamedTuple):
 
     @property
     def is_worthwhile(self) -> bool:
-        """Whether the saving is statistically significant and large enough to apply the remedy."""
+        """Whether the saving is statistically significant and at least `LEAST_SAVING`."""
         return self.is_gain and self.share >= LEAST_SAVING
 
     @property
@@ -62,10 +62,10 @@ class Effect(NamedTuple):
 
 
 def saving_of(trials: Trials, plan: Plan, linked: Sequence[Pair] = ()) -> Saving:
-    """Returns the fraction of a clean build's CPU time that a plan saves.
+    """Returns the fraction of a clean build's CPU time that a tuning plan saves.
 
-    A compile that was not timed is assumed to speed up like the timed compiles with the same
-    remedies. `linked` has the link times with the old and the new linker.
+    A compile that was not timed is assumed to speed up like the timed compiles that are tuned in
+    the same way. `linked` has the link times with the old and the new linker.
     """
     changed = [step for step in plan.steps(trials.sources) if not step.is_plain]
     noise, saved, variance = _noise(trials), 0.0, 0.0
@@ -119,7 +119,8 @@ def effect_of(trials: Trials, plan: Plan, saving: Saving, linked: Sequence[Pair]
 def times_of(trials: Trials, steps: Sequence[Step]) -> dict[Step, float]:
     """Returns the CPU seconds of each compile of a tuned build.
 
-    A compile that was not timed is estimated from the timed compiles with the same remedies.
+    A compile that was not timed is estimated from the timed compiles that are tuned in the same
+    way.
     """
     times = {}
     headless = [step._replace(pch=None) for step in steps]
@@ -152,8 +153,8 @@ def times_of(trials: Trials, steps: Sequence[Step]) -> dict[Step, float]:
 def measured_saving(cpu: Pair, changed_share: float) -> Saving:
     """Returns the saving measured between one untuned and one tuned build.
 
-    The confidence interval narrows with `changed_share`, the fraction of the build's CPU time that
-    tuning changed.
+    `changed_share` is the fraction of the build's CPU time that tuning changed. The smaller it is,
+    the narrower the confidence interval.
     """
     ratio = cpu.after / cpu.before
     error = sqrt(2) * _LEAST_NOISE * min(ratio, sqrt(changed_share))
@@ -185,7 +186,11 @@ def range_in_words(saving: Saving) -> str:
 
 
 def _kinds(steps: Iterable[Step]) -> list[list[Step]]:
-    """Groups compiles by the remedies applied to them, since each group has its own speedup."""
+    """Groups compiles by how they are tuned, since each kind has its own speedup.
+
+    The kinds differ in their use of a unity file, a precompiled header, added options and
+    `#include` edits.
+    """
 
     def remedies(step: Step) -> object:
         return len(step.sources) > 1, bool(step.pch), step.options, bool(step.edits)
@@ -202,10 +207,10 @@ def _cost(trials: Trials, steps: Iterable[Step]) -> float:
 
 
 def _pair(trials: Trials, step: Step) -> Pair | None:
-    """Returns the mean CPU time of a step's sources compiled untuned, and of the step itself.
+    """Returns the mean CPU seconds to compile a step's sources, untuned and tuned.
 
-    Each run of the step is paired with the untuned runs nearest in time, which cancels changes in
-    the machine's speed. Returns None if either side was not timed.
+    Each tuned run is paired with the untuned runs nearest in time, which cancels changes in the
+    machine's speed. Returns None if the tuned compile or any untuned one was not timed.
     """
     runs, plain = trials.runs.get(step), [trials.runs.get(Step((s,))) or [] for s in step.sources]
     if not runs or not all(plain):

@@ -1,6 +1,7 @@
 """Generates the text and compiler options for unity files and precompiled headers.
 
-The trials and the written result both use these functions, so what is measured is what is applied.
+Both the timed compiles and the files written for the user come from these functions, so what is
+measured is what is applied.
 """
 
 from __future__ import annotations

@@ -15,9 +15,9 @@ _OFTEN, _FEWEST_OFTEN = 0.08, 3  # as a fraction of the commits, and as a count
 
 
 class History:
-    """The latest git commits that changed files which the build reads.
+    """The latest git commits that changed a source or header of the build.
 
-    Create it after `survey`, which finds the headers of each source.
+    Create it only after `survey.survey` has run, since that finds the headers of each source.
     """
 
     def __init__(self, project: Project) -> None:

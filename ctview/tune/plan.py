@@ -30,7 +30,7 @@ class PrecompiledHeader:
 class Step(NamedTuple):
     """One compiler run of a tuned build: a single source file or a unity group.
 
-    A step with no sources builds its precompiled header.
+    If `sources` is empty, the run builds the precompiled header `pch`.
     """
 
     sources: Group
@@ -40,12 +40,15 @@ class Step(NamedTuple):
 
     @property
     def shares_work(self) -> bool:
-        """Whether the compile is a unity group or uses a precompiled header, so needs verifying."""
+        """Whether the compile uses a unity file or a precompiled header.
+
+        Either can change the generated code, so such a compile must be verified.
+        """
         return bool(self.pch) or len(self.sources) > 1
 
     @property
     def is_plain(self) -> bool:
-        """Whether the step is the user's original compile command, with no remedy applied."""
+        """Whether this is the user's original compile command, without any tuning."""
         return len(self.sources) == 1 and not (self.pch or self.options or self.edits)
 
 
@@ -93,14 +96,17 @@ class Plan:
             yield Step(group, pch, self.options.get(group[0], ()), edits)
 
     def headers_alone(self) -> dict[Source, PrecompiledHeader]:
-        """Returns the precompiled header that each source uses outside a unity group."""
+        """Returns the precompiled header that each source uses when it is compiled by itself.
+
+        That includes members of unity groups, which are compiled by themselves once edited.
+        """
         grouped, used = set(self.grouped), {*self.pch.values()}
         alone = {source: pch for source, pch in self.pch.items() if source not in grouped}
         when_edited = self.pch_when_edited.items()
         return alone | {s: pch for s, pch in when_edited if s in grouped and pch in used}
 
     def common_options(self, sources: Sequence[Source]) -> tuple[str, ...]:
-        """Returns the longest prefix of added options that all the given sources have in common."""
+        """Returns the leading compiler options that the plan adds to all of the given sources."""
         columns = zip(*(self.options.get(s, ()) for s in sources if not s.problem), strict=False)
         return tuple(column[0] for column in takewhile(lambda words: len({*words}) == 1, columns))
 
@@ -111,11 +117,12 @@ class Plan:
         headers: Collection[Source] = (),
         borrowed: Collection[Source] = (),
     ) -> Plan:
-        """Returns the plan with some remedies withdrawn from some sources.
+        """Returns a copy of the plan in which some sources are no longer tuned in some ways.
 
-        The sources in `groups` leave their unity groups, and those in `headers` lose their
-        precompiled header. A target stops reusing objects altogether if a source in `borrowed` is
-        on either side of one such reuse. A group that loses a member must be verified again.
+        The sources in `groups` leave their unity groups, and a group that loses a member must be
+        verified again. The sources in `headers` lose their precompiled header. If a source in
+        `borrowed` reuses an object file, or provides one for reuse, the reusing target compiles all
+        its sources itself again.
         """
         groups, headers, borrowed = set(groups), set(headers), set(borrowed)
         smaller = (tuple(s for s in group if s not in groups) for group in self.groups)
@@ -129,5 +136,5 @@ class Plan:
 
 
 def header_steps(steps: Sequence[Step]) -> list[Step]:
-    """Returns the steps that build the precompiled headers which the given steps use."""
+    """Returns one compile for building each precompiled header that the given compiles use."""
     return list(dict.fromkeys(step._replace(sources=()) for step in steps if step.pch))

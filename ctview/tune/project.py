@@ -119,7 +119,10 @@ class Project:
 
     @property
     def knows_targets(self) -> bool:
-        """Whether each object's target is known. A makefile's compilation database omits it."""
+        """Whether it is known which program or library each object file goes into.
+
+        The compile_commands.json of a makefile project does not say.
+        """
         return self.tool != MAKE or bool(self.command)
 
     def name_of(self, path: str) -> str:
@@ -159,7 +162,10 @@ def from_database(path: Path) -> Project:
 
 
 def from_recording(jobs: Sequence[tuple[Command, float]], command: Sequence[str]) -> Project:
-    """Returns the project of a recorded build, from its jobs and their CPU times."""
+    """Returns the project for a build that ctview watched.
+
+    `jobs` has each command that the build ran, with its CPU seconds. `command` started the build.
+    """
     jobs = [(with_known_compiler(job), cpu) for job, cpu in jobs]
     times = {}
     for job, cpu in jobs:
@@ -186,7 +192,7 @@ def from_recording(jobs: Sequence[tuple[Command, float]], command: Sequence[str]
 
 
 def cache_named_in(commands: str) -> str:
-    """Returns the name of the compiler cache, such as ccache, that command text runs, or ""."""
+    """Returns the compiler cache, such as ccache, named in the text of commands, or "" if none."""
     match = _CACHE.search(commands)
     return match[1] if match else ""
 
@@ -201,9 +207,9 @@ def _cache_in_database(path: Path) -> str:
 
 
 def _is_only_for_editors(compile_: Compile) -> bool:
-    """Returns whether a database entry is for a header that the build does not precompile.
+    """Returns whether a compile_commands.json entry is for a header that is never compiled.
 
-    Some tools add such entries for editors.
+    Some tools add such entries for editors. An entry that precompiles a header does not count.
     """
     return compile_.is_precompiling and suffix_of(compile_.output or "") not in (".gch", ".pch")
 

@@ -1,4 +1,4 @@
-"""Verifies a tuning plan by building the whole CMake project, untuned and tuned, in scratch."""
+"""Verifies a tuning plan with full CMake builds in a scratch folder, untuned and then tuned."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _INCLUDED = re.compile(r'^#include "(.*)"$', re.MULTILINE)
 
 @dataclass
 class Rejection:
-    """Sources that failed verification and must lose a remedy, with the reason."""
+    """The sources whose tuning failed verification and must be undone, with the reason."""
 
     why: str
     from_groups: Sequence[Source] = ()  # these must leave their unity groups
@@ -78,7 +78,11 @@ class RealBuild:
         return len(self._links)
 
     def obstacles(self, source: Source) -> Obstacles:
-        """Returns, for each remedy, why it cannot be applied to the source, or "" if it can."""
+        """Returns why each kind of tuning cannot be applied to the source, or "" where it can.
+
+        The kinds are a unity build, a precompiled header, and reuse of another target's object
+        file.
+        """
         built, with_user_paths = self._plain_of(source), self._scratch.with_user_paths
         if source.key not in self.configuration.sources:
             why = "it is generated, or is not listed directly in its target's SOURCES"
@@ -152,10 +156,10 @@ class RealBuild:
                 self._sources[Input(path, member)] = exact or namesakes
 
     def linker_objection(self, option: str) -> str:
-        """Relinks the untuned objects with an option such as `-fuse-ld=lld`, and compares the
-        links.
+        """Checks whether another linker would change what goes into the programs.
 
-        Returns a description of the first difference or error, or "" if there is none.
+        It relinks the untuned object files with `option`, such as `-fuse-ld=lld`. Returns a
+        description of the first difference or error, or "" if there is none.
         """
         for output in self._links:
             try:
@@ -164,15 +168,15 @@ class RealBuild:
                 return str(problem)
             for difference in self._differences(output, inputs):
                 if any(word.startswith("-flto") for word in self._links[output].words):
-                    return "with -flto the links cannot be compared"
+                    return "with -flto the links cannot be compared between linkers"
                 return f"in {_name(output)}, {difference.text}"
         return ""
 
     def try_plan(self, plan: Plan) -> tuple[Outcome | None, list[Rejection]]:
-        """Makes a clean build with the plan applied, and compares it with the baseline.
+        """Makes a clean build with the tuning plan applied, and compares it with the untuned build.
 
-        Returns the build's outcome, or None if it could not be built as planned, and the parts of
-        the plan that must be dropped.
+        Returns a pair: the build's outcome (None if it could not be built as planned), and a list
+        of the parts of the plan that must be dropped.
         """
         self._scratch.clean()
         self._scratch.configure(result_files(self._trials.project, plan, self.configuration))
@@ -193,7 +197,10 @@ class RealBuild:
         return self._scratch.test(line)
 
     def _build_without_drift(self) -> Outcome:
-        """Builds, and scales the times to the machine's speed during the baseline build."""
+        """Runs the tuned build, and corrects its times for changes in the machine's speed.
+
+        The correction comes from the compile commands that the untuned build also ran.
+        """
         self._scratch.compile_times.take()
         outcome = self._scratch.build(self._targets)
         tuned_times = self._scratch.compile_times.take()
@@ -207,11 +214,18 @@ class RealBuild:
         )
 
     def _not_as_planned(self, plan: Plan, tuned: Project) -> Iterator[Rejection]:
-        """Yields a rejection for each planned compile that CMake does not generate as verified."""
+        """Yields the parts of the plan to drop because CMake does not apply them as planned.
+
+        `tuned` has the compile commands that CMake generated. They must use the same unity files,
+        precompiled headers and flags as the compiles that ctview verified.
+        """
         compiles = {(s.target, tuple(_members(s))): s for s in tuned.sources}
         for source in plan.borrowed:
             if (source.target, (source.compile.path,)) in compiles:
-                yield Rejection("CMake still compiles it for this target", from_borrowed=[source])
+                yield Rejection(
+                    "CMake still compiles it, and does not reuse the object file",
+                    from_borrowed=[source],
+                )
         yield from self._other_header_flags(plan, tuned)
         for step in plan.steps([s for s in self._trials.sources if self._plain_of(s)]):
             first = step.sources[0]
@@ -227,7 +241,10 @@ class RealBuild:
                 yield Rejection(why, from_headers=step.sources)
 
     def _other_header_flags(self, plan: Plan, tuned: Project) -> Iterator[Rejection]:
-        """Yields a rejection for each precompiled header that CMake gives unverified flags."""
+        """Yields a rejection for each precompiled header that CMake builds with other flags.
+
+        Only the flags that ctview verified the header with are accepted.
+        """
         builders = {
             source.target.rpartition("-")[2]: source
             for source in tuned.sources
@@ -243,10 +260,10 @@ class RealBuild:
                     yield Rejection(why, from_headers=_users_of_header(plan, header))
 
     def _cause_of(self, failure: ScratchFailed, plan: Plan, tuned: Project) -> Rejection:
-        """Returns the part of the plan to drop after the tuned build has failed.
+        """Returns the part of the tuning plan to drop after the tuned build has failed.
 
-        If the errors name a unity file, that group or its precompiled header is blamed. Otherwise a
-        whole remedy is.
+        If the errors name a unity file, that is its precompiled header, or else its unity group.
+        Otherwise it is one whole kind of tuning, such as all reuse of object files.
         """
         errors = [line for line in failure.log.splitlines() if not line.startswith("[")]
         for source in tuned.sources:
@@ -291,7 +308,10 @@ class RealBuild:
                     break
 
     def _objects_replaced(self, plan: Plan, output: str | None) -> dict[Input, Input]:
-        """Maps each object that a link reuses from another target to the one it replaces."""
+        """Maps each reused object file in the link of `output` to the object file that it replaces.
+
+        The key is compiled by another target. The value is what the untuned build linked.
+        """
         taken, replaced = set(self._inputs[output]), {}
         for source, owner in plan.borrowed.items():
             if (own := Input(self.plain_object(source) or "")) in taken:
@@ -310,10 +330,10 @@ class RealBuild:
         return inputs
 
     def _unit_of(self, taken: Input) -> Unit | None:
-        """Returns the definitions and initializers of a linked object, or None if they are unknown.
+        """Returns the definitions and initializers of a linked object file, or None if unknown.
 
-        If several archive members have the object's name, the one most likely to change a program
-        is used.
+        If several archive members have the file's name, the one most likely to change a program is
+        used.
         """
         with suppress(NotCompiled):
             units = [self._verifier.plain(source) for source in self._sources_of([taken])]
@@ -354,7 +374,11 @@ def _failed_header_users(plan: Plan, log: str) -> list[Source]:
 
 
 def _as_plain(taken: Input, groups: dict[str, list[str | None]]) -> list[Input]:
-    """Returns the untuned objects that a unity object replaces. Other objects map to themselves."""
+    """Returns the untuned object files that the object file of a unity file replaces.
+
+    `groups` has their paths, keyed by the unity object's name. Any other link input is returned
+    unchanged, in a list.
+    """
     paths = groups.get(taken.member or os.path.basename(taken.path))
     if paths is None:
         return [taken]

@@ -96,9 +96,10 @@ class Recheck:
 
 
 def with_result(project: Project, plan: Plan, configuration: Configuration, folder: Path) -> str:
-    """Returns the new text of verified.json, with the plan stored for this configuration.
+    """Returns the new text of verified.json, which `tune --check` reads later.
 
-    The results that `folder` already has for other configurations are kept.
+    It stores the tuning plan for this CMake configuration. The plans that `folder` already has for
+    other configurations are kept.
     """
     name_of = partial(portable_name, project)
     numbers: dict[str, int] = {}
@@ -176,7 +177,7 @@ def recheck(trials: Trials, folder: Path) -> Recheck:
     configuration = scratch.probe()
     result = _result_for(stored, configuration)
     if result is None:
-        raise CtviewError(f"{folder} has no result for this compiler and configuration")
+        raise CtviewError(f"{folder} has no tuning result for this compiler and configuration")
     report = Recheck()
     stale = {
         target
@@ -214,9 +215,11 @@ def _changed_steps(
     stale: set[str],
     edited: list[str],
 ) -> Iterator[Step]:
-    """Yields the compiles that ctview.cmake now generates for each stored step that changed.
+    """Yields the tuned compiles to verify again, because their files or flags have changed.
 
-    The names of edited sources are appended to `edited`. Targets in `stale` are skipped.
+    `result` is the plan stored in verified.json. Each compile is yielded as ctview.cmake would
+    generate it now. The names of edited sources are appended to `edited`. Targets in `stale` are
+    skipped.
     """
     today = cache(lambda name: files_digest(local_path(project, name)))
     changed = {n for n, (name, digest) in enumerate(result.files.items()) if today(name) != digest}
@@ -270,9 +273,10 @@ def _may_be_shadowed(path: str, folders: tuple[str, ...]) -> bool:
 def _header_of(
     project: Project, header: _StoredHeader, sources: Mapping[tuple[str, str], Source]
 ) -> PrecompiledHeader | None:
-    """Returns a stored precompiled header as ctview.cmake would build it now, or None.
+    """Returns a precompiled header from verified.json as ctview.cmake would build it now.
 
-    The project's own headers are dropped from it if any of them has been edited.
+    The project's own headers are dropped from it if any of them has been edited. Returns None if no
+    header is left, or if its target has no source left to take the flags from.
     """
     others = (s for (target, _), s in sources.items() if target == header.model[0] and s.language)
     model = sources.get(header.model) or next(others, None)

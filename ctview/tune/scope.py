@@ -1,4 +1,4 @@
-"""Decides which sources each remedy may be applied to.
+"""Decides which sources may get a unity file, a precompiled header or other tuning.
 
 That depends on `--exclude`, the project's own settings, its git history and how it is linked.
 """
@@ -31,7 +31,7 @@ _EXCLUDED = "it matches --exclude"
 
 
 class Scope:
-    """Gives the reason, if there is one, why a remedy may not be applied to a source.
+    """Says why a source may not get a unity file, a precompiled header or other tuning.
 
     `real` is the untuned scratch build of a CMake project, or None if there is no such build.
     """
@@ -48,7 +48,7 @@ class Scope:
 
     @cached_property
     def borrowers(self) -> dict[Source, list[Source]]:
-        """For each source whose object is reused, the sources of other targets that reuse it."""
+        """Maps each source whose object file is reused to the sources that reuse that file."""
         return grouped_by(self.borrowed, self.borrowed.__getitem__)
 
     @property
@@ -132,9 +132,9 @@ class Scope:
     def without_excluded(
         self, options: Mapping[Source, tuple[str, ...]]
     ) -> Mapping[Source, tuple[str, ...]]:
-        """Returns the added options without those of targets in which `--exclude` matches a source.
+        """Applies `--exclude` to the compiler options that tuning would add to each source.
 
-        Only sources that would get an option count.
+        If a source in `options` is excluded, its whole target is left out of the result.
         """
         spared = {source.target for source in options if self._is_excluded(source)}
         return {source: words for source, words in options.items() if source.target not in spared}

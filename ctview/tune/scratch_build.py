@@ -138,9 +138,10 @@ class ScratchBuild:
         return outcome
 
     def _settings(self) -> str:
-        """Returns the user's CMakeCache.txt entries, without the INTERNAL and STATIC ones.
+        """Returns the text of a CMakeCache.txt that gives the scratch build the user's settings.
 
-        Output folders are redirected to the scratch folder.
+        INTERNAL and STATIC entries are left out. Output folders are redirected to the scratch
+        folder.
         """
         project, lines = self._project, []
         cache = os.fsdecode(Path(project.folder, "CMakeCache.txt").read_bytes())
@@ -165,16 +166,17 @@ class CompileTimes:
 
     @property
     def cmake_line(self) -> str:
-        """The CMake command that installs the timing launcher, or "" if its path needs quoting.
+        """The CMake command that wraps each compile in the timing script.
 
-        If the project sets a launcher of its own, that one takes precedence.
+        It is "" if the script's path would need quoting. If the project sets a compile launcher of
+        its own, that one takes precedence.
         """
         if not _PLAIN_PATH.fullmatch(str(self._launcher)):
             return ""
         return f'set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE "/bin/sh {self._launcher}")\n'
 
     def take(self) -> dict[bytes, float]:
-        """Returns the CPU seconds of each compile command since the last call, and clears them."""
+        """Returns the CPU seconds of the compiles since the last call, keyed by command line."""
         times = {}
         for path in self._records.iterdir():
             for *figures, command in _RECORD.findall(path.read_bytes()):
@@ -196,10 +198,11 @@ def times_by_output(times: Mapping[bytes, float]) -> dict[str, float]:
 def shared_times(
     plain: Mapping[bytes, float], tuned: Mapping[bytes, float], build_cpu: float
 ) -> tuple[float, float] | None:
-    """Returns the CPU seconds, in each of two builds, of the compile commands that both ran.
+    """Returns the total CPU seconds of the unchanged compiles in the untuned and the tuned build.
 
-    The ratio of the two shows how the machine's speed changed between the builds. Returns None if
-    these commands are too small a part of `build_cpu` for a reliable ratio.
+    `plain` and `tuned` map command lines to CPU seconds. The ratio of the two totals shows how the
+    machine's speed changed between the builds. Returns None if the unchanged compiles are too small
+    a part of `build_cpu` for a reliable ratio.
     """
     shared = plain.keys() & tuned.keys()
     before, after = (sum(times[command] for command in shared) for times in (plain, tuned))

@@ -1,6 +1,6 @@
-"""Runs `ctview tune` on a build: tries each remedy, and decides the plan that combines them.
+"""Runs `ctview tune` on a build: tries each way to speed it up, and combines those that help.
 
-The candidate plan is `Search._combination`. Verification can only take things out of it: first
+`Search._combination` returns the candidate plan. Verification can only take things out of it: first
 compile by compile (`_prove`), and then, with CMake, in a full build (`_verified_by_build`).
 """
 
@@ -75,7 +75,7 @@ class Verified:
 
 @dataclass
 class Result:
-    """The outcome of `ctview tune`: the verified plan, its saving, and each remedy's findings."""
+    """The outcome of `ctview tune`: the verified changes, their saving, and what else was tried."""
 
     project: Project
     plan: Plan
@@ -93,7 +93,10 @@ class Result:
 
 
 class Search:
-    """One run of `ctview tune` on a build. `only` names the remedies to try; empty means all."""
+    """One run of `ctview tune` on a build.
+
+    `only` names the speedups to try, such as `unity`. If it is empty, all are tried.
+    """
 
     def __init__(
         self,
@@ -190,7 +193,7 @@ class Search:
                 work(trials, self.remedies[name])
 
     def _still_needed(self) -> float:
-        """Returns the CPU seconds of budget to reserve for verifying the combined plan."""
+        """Returns the CPU seconds of budget to reserve for verifying the combined speedups."""
         trials, plan = self._trials, self._combination()
         needed = _SAFETY_FACTOR * sum(map(self._cost, self._unproven(plan)))
         if self._real and not plan.is_empty:
@@ -202,9 +205,9 @@ class Search:
         return needed
 
     def _prove(self) -> None:
-        """Verifies and times each compile of the combined plan that has not been run yet.
+        """Verifies and times the compiles that combine the chosen speedups, unless already done.
 
-        A failure changes the plan, so this repeats up to three times.
+        A failure changes the combination, so this repeats up to three times.
         """
         stage = Stage("", "verifying and timing the combination")
         for _ in range(3):
@@ -217,7 +220,7 @@ class Search:
         if self._real:
             steps = self._sharing.steps_after_edits(self._combination())
             steps = [step for step in steps if not self._sharing.is_checked(step)]
-            stage = Stage(HEADER, "verifying sources outside groups")
+            stage = Stage(HEADER, "verifying unity sources compiled alone")
             self._trials.run_stage(stage, self._sharing.is_safe, steps)
 
     def _prove_step(self, step: Step) -> None:
@@ -246,10 +249,10 @@ class Search:
         return self._has_run(step) and self._sharing.is_checked(step)
 
     def _has_run(self, step: Step) -> bool:
-        """Returns whether a trial has compiled this step, or an equivalent one, successfully.
+        """Returns whether this tuned compile, or an equivalent one, has already run successfully.
 
-        If a full build follows anyway, one compile with the same precompiled header and flags is
-        enough.
+        If a full build follows anyway, any compile with the same precompiled header and flags
+        counts as equivalent.
         """
         runs = self._trials.runs
         if step in runs or not (self._scope.is_timed and step.pch):
@@ -271,7 +274,10 @@ class Search:
         return [step for step in steps if step.shares_work and not has_passed(step)]
 
     def _combination(self) -> Plan:
-        """Returns the plan that combines all worthwhile remedies, without failed compiles."""
+        """Returns the plan that combines all speedups that save enough time.
+
+        A compile that has failed loses its precompiled header or unity group.
+        """
         plan = self._sharing.best()
         if self._scope.borrowed:
             movable = self.remedies[ONCE].plan.movable
@@ -305,7 +311,7 @@ class Search:
         return [remedy for remedy in remedies if remedy.saving.is_worthwhile]
 
     def _only_proven(self, plan: Plan, is_good: Callable[[Step], bool]) -> Plan:
-        """Returns the plan without the compiles for which `is_good` is false.
+        """Returns the plan with tuning withdrawn from each compile for which `is_good` is false.
 
         Such a compile first loses its precompiled header. If it still fails, its unity group is
         dissolved.
@@ -416,9 +422,11 @@ class Search:
         return plan, verified
 
     def _verified_by_build(self, real: RealBuild, plan: Plan) -> tuple[Plan, Verified]:
-        """Builds the plan with CMake, drops what differs from the baseline, and builds again.
+        """Verifies the plan with a full CMake build, which is compared with the untuned build.
 
-        Returns the part of the plan that passed, which is empty if five builds were not enough.
+        Parts of the plan that fail or change the program are dropped, and the build is repeated.
+        Returns what passed, and how it was verified. The plan is empty if five builds were not
+        enough.
         """
         for number in range(1, _ROUNDS + 1):
             plan = self._with_same_code(plan)
@@ -439,7 +447,7 @@ class Search:
         return Plan(), Verified()
 
     def _with_same_code(self, plan: Plan) -> Plan:
-        """Returns the plan without the sources whose unoptimized code it would change.
+        """Returns the plan with tuning withdrawn from each source whose `-O0` assembly it changes.
 
         Removing a source changes its unity group, so this repeats until every compile is verified.
         """
@@ -514,7 +522,11 @@ class Search:
 
 
 def _likeliest_cause(plan: Plan, why: str) -> Rejection:
-    """Returns a rejection of the remedy in the plan that is most likely to break the tests."""
+    """Returns the part of the plan to drop after `--test` has failed in the tuned build.
+
+    The unity groups are suspected first, then the precompiled headers, the reused object files and
+    the linker.
+    """
     if plan.groups:
         return Rejection(why, from_groups=plan.grouped)
     if plan.pch:

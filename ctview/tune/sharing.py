@@ -32,9 +32,9 @@ _NAMED_TARGETS = 3
 
 
 class Sharing:
-    """Runs the trials of the remedies `unity` and `precompiled-header`, and records the findings.
+    """Times unity files and precompiled headers, and records the findings in a `Remedy` each.
 
-    Either remedy may be None, and is then not tried.
+    If the `Remedy` for one of the two is None, that one is not tried.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class Sharing:
     def run(self, scope: Scope, reserved: float) -> None:
         """Finds unity groups and precompiled headers, and times them against untuned compiles.
 
-        `reserved` is the CPU seconds of budget that baseline timing may not use.
+        `reserved` is the CPU seconds of budget that must remain after timing the untuned compiles.
         """
         trials, self._scope, self._reserved, groups = self._trials, scope, reserved, []
         self._sets = sources_by_flags(trials, left_out=scope.borrowed)
@@ -75,15 +75,17 @@ class Sharing:
         singles = [(s,) for s in trials.sources if s not in grouped and s not in scope.borrowed]
         for blocks in (groups, singles):  # so that what is timed is a fair sample
             random.Random(0).shuffle(blocks)
-        trials.run_stage(Stage("unity", "compiling groups and files"), self._try_group, groups)
+        trials.run_stage(Stage("unity", "compiling groups of files"), self._try_group, groups)
         self._timed, self._timed_cost = 0, 0.0
         name = self._pch.id if self._pch and self._choices else ""
-        trials.run_stage(Stage(name, "compiling the other files"), self._try_single, singles)
+        trials.run_stage(
+            Stage(name, "compiling files outside unity groups"), self._try_single, singles
+        )
 
     def is_safe(self, step: Step) -> bool:
-        """Verifies, once, that a step's precompiled header leaves its code unchanged.
+        """Returns whether a compile's precompiled header leaves the generated code unchanged.
 
-        Returns whether it does, or True if the step has no precompiled header.
+        The answer is cached. It is True for a compile without a precompiled header.
         """
         if step.pch and (step.sources, step.pch) not in self._safe:
             is_safe = self._precompiling.is_safe(step.sources, step.pch)
@@ -94,13 +96,14 @@ class Sharing:
         return not step.pch or self._safe[step.sources, step.pch]
 
     def is_checked(self, step: Step) -> bool:
-        """Returns whether the step has no precompiled header, or has already passed `is_safe`."""
+        """Returns whether a compile has no precompiled header, or one already verified as safe."""
         return not step.pch or self._safe.get((step.sources, step.pch), False)
 
     def steps_after_edits(self, plan: Plan) -> list[Step]:
-        """Returns a compile of each unity group member by itself with its precompiled header.
+        """Returns the compiles that a tuned build runs after a unity group's member is edited.
 
-        The build runs these compiles once an edit has taken a source out of its group.
+        An edited source leaves its group, and is compiled alone with its precompiled header. There
+        is one such compile for each member that can use a precompiled header.
         """
         steps, used = [], set(plan.pch.values())
         for choice in self._choices:
@@ -126,16 +129,16 @@ class Sharing:
         return Plan(groups, pch)
 
     def with_worthy_headers(self, plan: Plan) -> Plan:
-        """Returns the plan without the precompiled headers that have too few users left.
+        """Returns the plan without the precompiled headers that too few compiles still use.
 
-        A header loses users when their compiles fail verification.
+        A compile stops using its precompiled header when it fails verification.
         """
         compiles = Counter(step.pch for step in plan.steps(self._trials.sources))
         worthy = {c.pch for c in self._choices if c.is_worth(self._trials, compiles[c.pch])}
         return replace(plan, pch={s: pch for s, pch in plan.pch.items() if pch in worthy})
 
     def describe(self) -> None:
-        """Updates the plan, saving and explanations of both remedies from the trials so far."""
+        """Updates the reported findings on unity files and precompiled headers from the timings."""
         trials = self._trials
         if remedy := self._unity:
             groups = self._groups
@@ -223,7 +226,7 @@ class Sharing:
                     self._caches[choice.pch] = cache
 
     def _users(self, choice: Choice) -> list[Source]:
-        """Returns the sources that can use a precompiled header when compiled outside a group."""
+        """Returns the sources that can use this precompiled header outside a unity file."""
         left_out = self._precompiling.left_out
         users = [s for s in choice.users if s not in left_out and not s.problem]
         if self._trials.project.tool == MESON:  # it cannot leave a source out
@@ -273,9 +276,10 @@ class Sharing:
                 self._precompiling.left_out[source] = "it fails with the precompiled header"
 
     def _may_time(self, block: Group) -> bool:
-        """Returns whether the budget allows timing these sources untuned, and counts them if so.
+        """Returns whether the budget allows timing the untuned compiles of these sources.
 
-        Verification has priority over baseline timing, except for the first few compiles.
+        If so, they are added to the count of what has been timed. After the first few compiles,
+        budget is held back for verification.
         """
         trials = self._trials
         cost, has_sample = sum(map(trials.cost, block)), self._timed >= _FEWEST_TIMED

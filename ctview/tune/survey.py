@@ -1,4 +1,4 @@
-"""Collects what is needed to plan the trials: preprocessed sources and rough compile times."""
+"""Prepares `ctview tune`: preprocesses the sources, and gets rough compile and link times."""
 
 from __future__ import annotations
 

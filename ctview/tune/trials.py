@@ -39,7 +39,7 @@ class Run(NamedTuple):
 
 @dataclass
 class Stage:
-    """One row of the progress table: a remedy, what is being done, and how much is done."""
+    """One row of tune's progress table: the speedup being tried, the activity, and its progress."""
 
     remedy: str
     doing: str
@@ -84,10 +84,10 @@ class Trials:
 
     @property
     def spent(self) -> float:
-        """The CPU seconds charged to the budget so far, including ctview's own.
+        """The CPU seconds charged to `--budget` so far, including those of the ctview process.
 
-        Verification is not charged. The baseline build is, if the default budget is in use and the
-        build is short.
+        Verification is not charged. The full untuned build is charged only if it is short and the
+        user gave no `--budget`.
         """
         spent = self.runner.spent + time.process_time() - self.verifying
         return spent + self.baseline_cpu if self.budget_includes_baseline else spent
@@ -98,7 +98,7 @@ class Trials:
 
     @property
     def left(self) -> float:
-        """The CPU seconds of budget that are left, after the safety margin and reservations."""
+        """The CPU seconds of budget left, minus a safety margin and what `reserving` holds back."""
         return _MARGIN * self.budget - self.spent - self._reserved
 
     def can_afford(self, seconds: float) -> bool:
@@ -106,9 +106,9 @@ class Trials:
         return self.left > seconds
 
     def can_afford_verifying(self, seconds: float) -> bool:
-        """Returns whether the budget covers a compile that must run for the plan to be used.
+        """Returns whether the budget covers a compile that is needed to verify the tuning.
 
-        Unlike other trials, such a compile may use the safety margin and the reserved seconds.
+        Unlike `can_afford`, this may use the safety margin and the reserved seconds.
         """
         return self.budget - self.spent >= seconds
 
@@ -160,13 +160,14 @@ class Trials:
         return [(item, results[number]) for number, item in numbered]
 
     def run_once(self, stage: Stage, work: Callable[[], _Result]) -> _Result:
-        """Calls a function as one job of a row in the progress table, and returns its result."""
+        """Calls `work` once and returns its result. `stage` is its row in the progress table."""
         return self.run_stage(stage, lambda _: work(), [None])[0][1]
 
     def run(self, step: Step, *more: str) -> Outcome:
-        """Runs one trial compile, and stores its timing unless `more` adds options to it.
+        """Runs one compile in a scratch folder, and stores its timing.
 
-        The caller must discard the outcome's files.
+        `more` are extra compiler options. If there are any, the timing is not stored. The caller
+        must call `discard` on the outcome, to delete the output files.
         """
         compile_ = self.compile_of(step)
         if step.pch:
@@ -213,7 +214,7 @@ class Trials:
     def header(self, step: Step) -> Outcome:
         """Builds a step's precompiled header on first use, and returns that compile's outcome.
 
-        The header's source is next to the `.gch` file.
+        The outcome's `output` is the `.gch` file. The header's text is at that path without `.gch`.
         """
         with self._header_locks.setdefault(step, threading.Lock()):
             if step not in self._headers and step.pch:

@@ -1,1 +1,1 @@
-"""Checks that a remedy does not silently change the program that the build produces."""
+"""Checks that a build speedup, such as a unity build, does not change the built program."""

@@ -269,7 +269,10 @@ class _Assembly:
         return not self._attributes.get(name, set()).isdisjoint(_ATTRIBUTES[:3])
 
     def _shape(self, name: str) -> tuple[bytes, list[str]]:
-        """Returns a digest of a symbol's code with local names masked, and those names in order."""
+        """Returns a digest of a symbol's code, and the file-local symbols that the code refers to.
+
+        The digest ignores the names of those symbols. They are listed in order of use.
+        """
         if name not in self._shapes:
             private: list[str] = []
 
@@ -309,7 +312,10 @@ class _Assembly:
         return Definition(whole.digest(), variables, catches)
 
     def _references(self, name: str) -> Iterator[str]:
-        """Yields the symbols and constants in a symbol's code, except its stack frame size."""
+        """Yields the symbols and immediate values that a symbol's assembly code refers to.
+
+        Instructions that adjust the stack pointer are skipped.
+        """
         for line in self._lines[name]:
             if not (line.startswith(_TEXT_DATA) or line.endswith(("%rsp", ":"))):
                 operands = "".join(line.split(None, 1)[1:])
@@ -317,7 +323,11 @@ class _Assembly:
                 yield from _IMMEDIATE.findall(operands)
 
     def _used_by(self, names: Sequence[str]) -> Iterator[str]:
-        """Yields the symbols that static initializers use, looking through generated wrappers."""
+        """Yields the symbols in `names` that static initializers call or use.
+
+        A compiler-generated function, such as `_GLOBAL__sub_I_*`, is replaced by the symbols and
+        constants that it refers to. Boilerplate such as `__cxa_atexit` is left out.
+        """
         for name in names:
             if _GENERATED_INITIALIZER.match(name) and name in self._lines:
                 yield from self._used_by(list(self._references(name)))

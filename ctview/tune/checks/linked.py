@@ -65,10 +65,12 @@ def link_differences(
     symbols: Mapping[Input, Symbols],
     unit_of: Callable[[Input], Unit | None],
 ) -> Iterator[LinkDifference]:
-    """Yields each difference between two links' inputs that could change the program.
+    """Yields each difference between an untuned and a tuned link that could change the program.
 
-    In `tuned`, each unity object must have been replaced by the untuned objects of its members.
-    `unit_of` returns None for an object that the build did not compile.
+    `plain` and `tuned` are their input object files, in order. In `tuned`, the caller must have
+    replaced the object file of each unity file by the untuned object files of its sources.
+    `unit_of` returns an object file's definitions and initializers, or None if the build did not
+    compile that file.
     """
     place = {taken: number for number, taken in enumerate(tuned)}
     for taken in plain:
@@ -84,7 +86,7 @@ def link_differences(
         if rivals := (symbols[extra].strong | symbols[extra].overridable) & known:
             yield LinkDifference([extra], f"`{demangle(min(rivals))}` would come from {extra}")
         elif unit is None or unit.side_effect or unit.sections:
-            yield LinkDifference([extra], f"{extra} would be linked, and its initializers run")
+            yield LinkDifference([extra], f"{extra} would be linked, and could run initializers")
     swapped = [pair for pair in combinations(plain, 2) if place[pair[0]] > place[pair[1]]]
     for first, second in swapped:
         if both := symbols[first].overridable & symbols[second].overridable:

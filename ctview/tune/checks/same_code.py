@@ -51,9 +51,9 @@ class NotCompiled(CtviewError):
 
 
 class CodeVerifier:
-    """Compares the unoptimized assembly of sources with and without a remedy.
+    """Checks that a unity file or precompiled header leaves the `-O0` assembly unchanged.
 
-    Its compiles are not charged to the budget of the trials.
+    The compiles for this check do not count against tune's `--budget`.
     """
 
     def __init__(self, trials: Trials) -> None:
@@ -64,7 +64,7 @@ class CodeVerifier:
         self._locks: dict[object, threading.Lock] = {}
 
     def plain(self, source: Source, with_exceptions: bool = False) -> Unit:
-        """Returns the parsed, unoptimized assembly of a source compiled with no remedy.
+        """Returns the parsed `-O0` assembly of a source compiled alone, without any tuning.
 
         The result is cached. Raises NotCompiled if the compile fails.
         """
@@ -112,7 +112,7 @@ class CodeVerifier:
         return list(sources)
 
     def is_same(self, step: Step) -> bool:
-        """Returns whether `changed` has already checked this step and found no difference."""
+        """Returns whether `changed` has already found this compile's code unchanged by tuning."""
         return (step.sources, step.pch) in self._same
 
     def blamed(self, group: Group, diagnostics: str) -> dict[Source, str]:
@@ -194,10 +194,11 @@ def _same_branches(compile_: Compile) -> Iterator[str]:
 
 
 def _is_not_compared(argument: Argument) -> bool:
-    """Returns whether a compiler option must be dropped when compiling for comparison.
+    """Returns whether an option must be dropped from the `-O0` compiles that compare assembly.
 
-    That includes the project's own precompiled header, which Clang rejects under other flags. Clang
-    then reads the header's source instead.
+    These are options for instrumentation, those that need LTO, and those for the project's own
+    precompiled header, which Clang rejects under other flags. Clang then reads the header's source
+    instead.
     """
     value = argument.value or ""
     is_own_header = argument.option == "-Xclang" and value.endswith(("-include-pch", ".pch"))

@@ -1,8 +1,8 @@
-"""Compares a source's preprocessed text alone with its text after other sources or headers.
+"""Detects whether a source preprocesses differently when other files come before it.
 
-The text changes if a macro leaks from an earlier file, or is defined too late for a header that was
-already read. It also changes if two headers share an include guard, or if a `#pragma pack`
-surrounds a header.
+They do in a unity file or with a precompiled header. The text changes if a macro leaks from an
+earlier file, or is defined too late for a header that was already read. It also changes if two
+headers share an include guard, or if a `#pragma pack` surrounds a header.
 """
 
 from __future__ import annotations
@@ -137,7 +137,7 @@ def read_unit_text(text: bytes, folder: str, source: str) -> UnitText:
 
 
 def join_parts(parts: Sequence[UnitText]) -> UnitText:
-    """Merges parts of a preprocessed translation unit into one, named after the last part."""
+    """Merges parts of a preprocessed translation unit. The result has the last part's `source`."""
     whole = UnitText(parts[-1].source)
     for part in parts:
         for file, texts in part.readings.items():
@@ -190,10 +190,12 @@ def words_in(file: str) -> frozenset[str]:
 
 
 def _is_same(expected: list[bytes], earlier: list[bytes], mine: list[bytes]) -> bool:
-    """Returns whether a file's inclusions give a source the same tokens in a unity file as alone.
+    """Returns whether a header gives a source the same tokens in a unity file as when alone.
 
-    An `expected` inclusion may be missing from `mine` if an `earlier` source had it. That happens
-    when an unguarded file is included by a guarded header.
+    Each list has the header's preprocessed text, once for each time it was included: `expected` by
+    the source compiled alone, `mine` by that source in the unity file, and `earlier` by what
+    precedes it there. A text may be missing from `mine` if it is in `earlier`. That happens when an
+    unguarded file is included by a guarded header.
     """
     waiting, seen = list(map(_tokens, mine)), set(map(_tokens, earlier))
     for text in map(_tokens, expected):
@@ -205,10 +207,11 @@ def _is_same(expected: list[bytes], earlier: list[bytes], mine: list[bytes]) -> 
 
 
 def _changed_in_toolchain(files: list[str], by_itself: UnitText, combined: UnitText) -> str | None:
-    """Returns the first of the system headers whose preprocessed text really changed, or None.
+    """Returns the first system header in `files` that preprocesses differently, or None.
 
-    A line that only moved to another header does not count, because the C library declares a type
-    in whichever header is included first.
+    `by_itself` is a source's text when compiled alone, and `combined` is its text after other
+    sources or headers. A line that only moved to another header does not count, because the C
+    library declares a type in whichever header is included first.
     """
     for file in files:
         expected, actual = by_itself.readings[file], combined.readings.get(file, [])

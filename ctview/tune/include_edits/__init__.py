@@ -1,1 +1,1 @@
-"""Finds and verifies the `#include` lines that the remedy `includes` proposes to remove."""
+"""Finds `#include` lines that `ctview tune` can propose to remove, and verifies each removal."""

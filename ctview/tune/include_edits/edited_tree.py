@@ -80,7 +80,10 @@ class EditedTree:
         return not self._tree.reads[source].isdisjoint(self.copies)
 
     def applied(self, compile_: Compile) -> Compile:
-        """Puts the edited copies in place, and returns the compile command changed to read them."""
+        """Returns the compile command changed to read the edited copies of the user's files.
+
+        It first writes those copies into the scratch folder that mirrors the file system.
+        """
         self._tree.mirror.show(self.copies)
         return self._tree.mirror.moved(compile_)
 
@@ -146,7 +149,7 @@ class Mirror:
                     os.symlink(target, self.path(entry.path))
 
     def path(self, path: str) -> str:
-        """Returns the mirror's name for an absolute path. A relative one stays as it is."""
+        """Returns where an absolute path is inside the mirror. A relative path is unchanged."""
         return self.top + path if os.path.isabs(path) else path
 
     def show(self, copies: Mapping[str, bytes]) -> None:
@@ -169,7 +172,10 @@ class Mirror:
             self._shown = copies
 
     def moved(self, compile_: Compile) -> Compile:
-        """Returns the compile command changed to run in the mirror, with `__FILE__` unchanged."""
+        """Returns the compile command changed to read its files from the mirror folder.
+
+        `__FILE__` still gives the original paths.
+        """
         folder, source = self.path(compile_.folder), self.path(compile_.source)
         return replace(compile_, folder=folder, source=source, options=()).plus(
             f"-fmacro-prefix-map={self.top}/=/",  # first, so that the user's own maps win

@@ -19,13 +19,20 @@ _NOT_FROM_HEADERS = frozenset({"NDEBUG", "__cplusplus"})
 
 
 class OtherConfigurations:
-    """Compares the names that a header may provide with those that code under `#if` may use."""
+    """Checks whether code in an inactive `#if` branch may need a header that is to be removed.
+
+    It compares the identifiers in the header with those that such code uses.
+    """
 
     def __init__(self, tree: SourceTree, includes: PossibleIncludes) -> None:
         self._tree, self._includes, self._names = tree, includes, includes.names
 
     def unverified_includer(self, file: str) -> str | None:
-        """Returns a file that includes `file` only in another configuration, or None."""
+        """Returns a file that may include `file`, but does not in this build, or None.
+
+        Such a file is not compiled, or has the `#include` in an inactive `#if` branch. So an edit
+        of `file` cannot be verified for it.
+        """
         verified: set[str] = set()
         for files in self._tree.reads.values():
             if file in files:
@@ -121,9 +128,10 @@ def _expanded(names: set[str], bodies: dict[str, set[str]]) -> set[str]:
 
 
 def _tested_macro(tested: set[str], macros: set[str]) -> str | None:
-    """Returns one of the macros whose name is among those that an `#if` tests, or None.
+    """Returns one of `macros` that an `#if` condition tests, or None if it tests none.
 
-    If the test uses `##`, a tested name that is a prefix or suffix of a macro's name counts too.
+    `tested` has the identifiers in the conditions. If it contains `##`, an identifier that is a
+    prefix or suffix of a macro's name counts too.
     """
     matches = tested & macros
     if not matches and PASTE in tested:

@@ -112,7 +112,7 @@ class PublicHeaders:
         if folders & self._exports.public_folders:
             return "is in a library's public include folder"
         if os.path.basename(file) in self._installed_names:
-            return "has the name of an installed header, which may be a copy of it"
+            return "has the name of an installed header, so the build may install a copy of it"
         return None
 
 

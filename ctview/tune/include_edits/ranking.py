@@ -53,9 +53,10 @@ class IncludeRanking:
                 yield edit, saving
 
     def gains(self, made: Sequence[Edit], edit: Edit) -> dict[str, float]:
-        """Returns the bytes of preprocessed text that `edit` saves, for each source that it helps.
+        """Returns the bytes of preprocessed text that `edit` saves, keyed by each source's path.
 
-        The edits in `made` are assumed to be applied already.
+        Sources that save nothing are left out. The edits in `made` are assumed to be applied
+        already.
         """
         saved = self._unit_sizes(made) - self._unit_sizes([*made, edit])
         by_path: dict[str, float] = {}
@@ -106,9 +107,9 @@ class IncludeRanking:
         return replace(self._graph, units=units)
 
     def _add_directive(self, source: int, header: int) -> int:
-        """Adds an `#include` of a header to a source in the graph, and returns its index.
+        """Adds an edge from a source to a header to the include graph, and returns its index.
 
-        The new directive has no line number, so it is never proposed for removal.
+        The edge has no line number, so it is never proposed for removal.
         """
         self._graph.append(source, 0, header, "")
         return len(self._graph.line) - 1

@@ -35,9 +35,10 @@ _CLEAR_SHARE = 0.25  # a saving so large needs only two pairs of runs
 
 
 class Check(NamedTuple):
-    """A check of an `#include` edit: a source's object is unchanged, or a header compiles alone.
+    """One check that an `#include` edit must pass.
 
-    With `header`, the source only provides the compiler flags.
+    If `header` is None, the object file of `source` must stay the same. Otherwise `header` must
+    compile by itself, with the compiler flags of `source`.
     """
 
     source: Source
@@ -87,7 +88,10 @@ class EditVerifier:
         return None
 
     def alone(self, header: str) -> list[Check]:
-        """Returns the checks that a header compiles alone, one for each language that uses it."""
+        """Returns the checks that verify that a header compiles by itself.
+
+        There is one check for each language, C or C++, whose sources include the header.
+        """
         models = {source.language: source for source in reversed(self.readers(header))}
         return [Check(source, header) for source in models.values()]
 
@@ -97,9 +101,7 @@ class EditVerifier:
         return sum(map(self._cost, pending))
 
     def fault(self, check: Check, edited: EditedTree) -> str:
-        """Runs a check on the edited files, and returns a sentence on what fails, or "" if it
-        passes.
-        """
+        """Runs a check on the edited files. Returns why it fails, or "" if it passes."""
         if (key := self._key(check, edited)) not in self._verdicts:
             if not self._trials.can_afford(self.cost([check], edited)):
                 return NO_BUDGET
@@ -167,7 +169,9 @@ class EditVerifier:
         strict = ["-Wno-error", "-Werror=implicit-function-declaration"] if is_c else ["-w"]
         outcome = self._trials.runner.run(compile_, "-fsyntax-only", "-Wfatal-errors", *strict)
         outcome.discard()
-        return "" if outcome.ok else f"Without it, {failure}{_setting(check)}: {outcome.problem}"
+        return (
+            "" if outcome.ok else f"Without the line, {failure}{_setting(check)}: {outcome.problem}"
+        )
 
     def _compare(self, check: Check, edited: EditedTree) -> str:
         source, setting = check.source, _setting(check)
@@ -183,22 +187,24 @@ class EditVerifier:
             return fault
         after = self._object(compile_)
         if not after.digest:
-            return f"Without it, {source.name} does not compile{setting}: {after.problem}"
+            return f"Without the line, {source.name} does not compile{setting}: {after.problem}"
         if after.digest != before.digest:
-            return f"Without it, the object code of {source.name} changes{setting}."
+            return f"Without the line, the object code of {source.name} changes{setting}."
         if after.warnings > before.warnings:
-            return f"Without it, {source.name} gets a new warning{setting}."
+            return f"Without the line, {source.name} gets a new warning{setting}."
         return ""
 
     def _preprocessing_fault(self, check: Check, compile_: Compile, edited: EditedTree) -> str:
-        """Returns a sentence on why a compile does not read only the edited copies, or "" if it
-        does.
+        """Preprocesses a source with the `#include` edits, to check that it reads the edited files.
+
+        Returns an error message if preprocessing fails or reads the original of an edited file, and
+        "" otherwise.
         """
         source, setting = check.source, _setting(check)
         try:
             read = set(map(os.path.realpath, preprocess(self._trials.runner, compile_).files))
         except NotPreprocessed as problem:
-            return f"Without it, {source.name} does not compile{setting}: {problem}"
+            return f"Without the line, {source.name} does not compile{setting}: {problem}"
         if missed := read & edited.copies.keys():
             name = self._tree.name_of(min(missed))
             return (

@@ -148,12 +148,12 @@ class Bench:
         self._files_of_plain_run = set(os.listdir())
 
     def finish(self) -> None:
-        """Runs the baseline command once more, so that no file it writes is left from a trial."""
+        """Runs the untuned command a last time, to overwrite the files that tuned runs wrote."""
         if self.builds or self.last_run != PLAIN:
             self._execute(PLAIN, None)
 
     def files_from_trials(self) -> list[str]:
-        """Returns the names of the files that appeared in the current folder during the trials."""
+        """Returns the names of files that appeared in the current folder after the untuned runs."""
         before = self._files_of_plain_run
         return [] if before is None else sorted(set(os.listdir()) - before)
 
@@ -168,17 +168,17 @@ class Bench:
         def train() -> None:
             limit = min(_SLOWEST_TRAINING * self._slowest_plain_time + _GRACE, self.left())
             if self._execute(setting, limit) is None:
-                raise TrialFailed("its training run took too long")
+                raise TrialFailed("its PGO training run took too long")
 
         if self.builds and not self.builds.has(setting):
             self.show(f"building with {setting.build}")
             self.builds.make(setting, train, self.left)
 
     def run(self, setting: Setting) -> ProgramRun:
-        """Runs and times the command with a setting, and checks its exit status and output.
+        """Runs and times the command with a setting's variables and flags, and checks the result.
 
-        A different output is recorded in `other_results`. Raises TrialFailed if the exit status
-        differs or the run is far too slow.
+        Output that differs from the untuned run's is noted in `other_results`. Raises TrialFailed
+        if the exit status differs or the run is far too slow.
         """
         if self.builds:
             self.builds.put_in_place(setting)
@@ -192,7 +192,7 @@ class Bench:
         return run
 
     def record(self, setting: Setting) -> Path | None:
-        """Profiles the command with `ctview record`, and returns the saved file."""
+        """Profiles the command with `ctview record`. Returns the profile, or None if that fails."""
         self.show("profiling")
         self.prepare(setting)
         if self.builds:
@@ -225,10 +225,10 @@ class Bench:
         return ProgramRun(*marshal.loads(result.read_bytes())) if result.exists() else None
 
     def _watch_first_run(self, timer: subprocess.Popen[bytes], limit: float | None) -> None:
-        """Polls the first run, to record the files that it maps and the variables that it
-        overrides.
+        """Watches the command's first run, to fill in `loaded` and `overridden`.
 
-        Raises CtviewError if the command leaves processes running.
+        These are the programs and libraries that it maps, and the environment variables that it
+        sets itself. Raises CtviewError if the command leaves processes running.
         """
         began, busiest, seen = time.monotonic(), 0.0, self.environment
         while timer.poll() is None:
@@ -248,7 +248,9 @@ class Bench:
         self.clears_environment = 2 * len(self.environment.keys() & seen) < len(self.environment)
         if processes_in_session(timer.pid):
             end_session(timer)
-            raise CtviewError("the command leaves processes running; let it wait for them")
+            raise CtviewError(
+                "the command leaves processes running, so it cannot be timed; make it wait for them"
+            )
 
     def _check(self, setting: Setting, run: ProgramRun) -> None:
         if run.status != self.plain_runs[0].status:

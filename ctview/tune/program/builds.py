@@ -65,10 +65,10 @@ class Builds:
                 break
 
     def keep_plain(self, loaded: Collection[str]) -> None:
-        """Finds the binaries that differ between builds, and saves the baseline's copies of them.
+        """Finds the binaries that other flags will change, and saves copies of the untuned ones.
 
-        These are the linked programs and libraries, and any new copy of one among the `loaded`
-        files.
+        These are the programs and libraries that the build linked, and any ELF file written since
+        the build began that the user's command maps (`loaded`), such as an installed copy.
         """
         listed = content(str(self._hooked.state / PRODUCTS)).split(b"\0")[:-1]
         products = {os.path.realpath(os.fsdecode(path)) for path in listed}
@@ -85,7 +85,7 @@ class Builds:
 
     @property
     def profile_merger(self) -> str:
-        """The llvm-profdata that belongs to the build's Clang, or "" if there is none."""
+        """The path of the llvm-profdata that matches the build's Clang, or "" if it is missing."""
         named = ask([self.compiled[0].program, "-print-prog-name=llvm-profdata"]) or b""
         return shutil.which(os.fsdecode(named).strip()) or ""
 
@@ -123,12 +123,15 @@ class Builds:
             self._in_place = setting.build
 
     def date_as_new(self) -> None:
-        """Touches the binaries, since source analysis ignores a binary older than its sources."""
+        """Sets the built binaries' modification time to now.
+
+        ctview's analysis of source lines ignores a binary that is older than its sources.
+        """
         for path in self._files:
             os.utime(path)
 
     def remove_trials(self) -> None:
-        """Restores the baseline binaries, and deletes every file built with trial flags."""
+        """Restores the untuned binaries, and deletes every file built with tune's added flags."""
         if PLAIN in self._copies:
             self.put_in_place(PLAIN)
         if left := self._hooked.clean_up():
@@ -158,11 +161,13 @@ class Builds:
     def _merge_profiles(self, folder: Path) -> None:
         written = [path for path in folder.rglob("*") if path.is_file() and path.stat().st_size]
         if not written:
-            raise TrialFailed("it wrote no profile data; it must call exit or return from main")
+            raise TrialFailed(
+                "the PGO run wrote no profile data; it must call exit or return from main"
+            )
         if self.is_clang:
             command = merge_command(self.profile_merger, str(folder))
             if subprocess.run(command, capture_output=True).returncode:
-                raise TrialFailed("llvm-profdata cannot merge its profiles")
+                raise TrialFailed("llvm-profdata cannot merge the PGO profiles")
 
     def _keep(self, build: Setting) -> None:
         folder = Path(mkdtemp(dir=self._scratch))

@@ -1,4 +1,7 @@
-"""Times settings alternately with a baseline, until each saving is known precisely enough."""
+"""Times the user's program with each candidate set of flags and environment variables.
+
+Tuned runs alternate with baseline runs, until each saving is known precisely enough.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ _MEDIAN_OF_SQUARES = 0.455  # of a standard normal distribution
 
 @dataclass
 class Measurement:
-    """The timed runs of one setting, each paired with the adjacent run of the baseline."""
+    """The timed runs with one set of flags and variables, each paired with a baseline run."""
 
     setting: Setting
     pairs: list[tuple[ProgramRun, ProgramRun]] = field(default_factory=list)  # baseline first
@@ -50,7 +53,7 @@ class Measurement:
         return count >= _PAIRS_FOR_A_GAIN and saving.high - saving.low <= 2 * _WANTED_ERROR
 
     def medians(self, cost: str) -> list[float]:
-        """Returns the median of one field of the runs, for the baseline and for the setting."""
+        """Returns the [baseline, tuned] medians of the `ProgramRun` field named `cost`."""
         return [median(getattr(pair[side], cost) for pair in self.pairs) for side in (0, 1)]
 
 
@@ -82,9 +85,10 @@ def measure(
     seconds: float,
     may_differ: Collection[Setting] = (),
 ) -> None:
-    """Times each setting against the baseline until its saving is settled or `seconds` are used.
+    """Times each measurement's flags and variables against `baseline`, and stores the runs in it.
 
-    A setting that changes the program's output fails, unless it is in `may_differ`.
+    It stops when every saving is known precisely enough, or after `seconds`. A setting that changes
+    the program's output is marked as failed, unless it is in `may_differ`.
     """
     reserve = bench.left() - seconds
     while active := [trial for trial in measurements if not trial.is_settled]:
@@ -117,9 +121,9 @@ def _run_group(
     group: list[Measurement | None],
     may_differ: Collection[Setting],
 ) -> None:
-    """Runs each measurement's setting once, in order, and adds the new pair of runs to it.
+    """Runs the program once for each item of `group`, in order. None stands for the baseline.
 
-    The baseline runs where `group` has None.
+    Each measurement gets a new pair of runs, the baseline's and its own, and an updated saving.
     """
     runs = []
     for trial in group:

@@ -29,12 +29,15 @@ _OPENMP_LIBRARY = re.compile(r"/lib(?:gomp|i?omp5?)[-.\w]*$")
 _OPENMP_FUNCTION = re.compile(r"\._omp_fn|omp_outlined")
 _HUGE_PAGE_MODE = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 _PRICES = {
-    "allocator": "The program may keep more memory.",
+    "allocator": "The program may hold on to more of the memory that it frees.",
     "huge-pages": "The program may use more memory.",
-    "openmp": "A reduction may add its terms in another order.",
+    "openmp": "An OpenMP reduction may add its terms in another order, and so round differently.",
     "native": "The program may not run on another processor, and may round differently.",
-    "lto": "Linking takes longer, also after a small edit.",
-    "pgo": "It was measured on the input that it was trained on. Train again after edits.",
+    "lto": "Linking takes longer, even after a small edit.",
+    "pgo": (
+        "The saving was measured on the input that the PGO profile was trained on. "
+        "Collect the profile again after edits."
+    ),
     "fast-math": "It reorders floating-point arithmetic, and assumes no NaN or infinity.",
 }
 
@@ -60,7 +63,10 @@ class Remedy:
 
     @property
     def best(self) -> Measurement | None:
-        """The variant that saves most time, or None. An earlier one wins a near tie."""
+        """The measured variant that saves most time, or None if none was timed successfully.
+
+        In a near tie, the first one in `variants` wins.
+        """
         usable = [variant for variant in self.variants if variant.pairs and not variant.failure]
         usable = [variant for variant in usable if variant.is_worthwhile] or usable
         most = max((variant.saving.share for variant in usable), default=0)
@@ -68,9 +74,9 @@ class Remedy:
 
 
 def remedies_for(bench: Bench, profile: Profile | None) -> list[Remedy]:
-    """Returns the remedies for a program, each with the settings to try or a reason not to.
+    """Returns the ways to speed up a program, each with the settings to try or a reason not to.
 
-    A remedy that `--only` names is tried even if the profile suggests that it cannot help.
+    A way that `--only` names is tried even if the profile suggests that it cannot help.
     """
     only, run = bench.request.only, bench.plain_runs[-1]
     fault_share = run.faults * _SECONDS_PER_FAULT / run.elapsed
@@ -151,7 +157,7 @@ def _allocators(bench: Bench, *, only_installed: bool) -> Iterator[Setting]:
 def _huge_pages(bench: Bench) -> Remedy:
     mode = _HUGE_PAGE_MODE.read_text() if _HUGE_PAGE_MODE.exists() else "[never]"
     if "[madvise]" not in mode:
-        state = "already uses them" if "[always]" in mode else "has them turned off"
+        state = "already uses huge pages" if "[always]" in mode else "has huge pages turned off"
         return Remedy("huge-pages", verdict=f"not tried: the kernel {state}")
     tunables = filter(None, [bench.environment.get("GLIBC_TUNABLES"), "glibc.malloc.hugetlb=1"])
     return _remedy("huge-pages", _variables(GLIBC_TUNABLES=":".join(tunables)))
@@ -194,7 +200,7 @@ def _rebuilding(builds: Builds) -> list[Remedy]:
     elif builds.is_clang and not builds.profile_merger:
         pgo = Remedy("pgo", verdict="not tried: llvm-profdata is not installed")
     if len({entry.file for entry in builds.compiled}) == 1:
-        lto = Remedy("lto", verdict="not tried: the build has one source")
+        lto = Remedy("lto", verdict="not tried: the build has one source file")
     return [
         _remedy("optimization", *other_levels),
         _remedy("native", _flags("-march=native"), base=vectorizing),

@@ -96,7 +96,7 @@ def _steps(search: Search, setting: Setting) -> Iterator[Section]:
         if (builds := search.bench.builds) and builds.is_clang:
             yield Paragraph("Merge the profiles:")
             yield Code([shlex.join(merge_command(builds.profile_merger, _profile_folder()))])
-        yield Paragraph("Then build from clean with these flags in their place:")
+        yield Paragraph("Then build from clean with these flags instead:")
     elif flags:
         yield Note(f"Build from clean with these flags {where}:")
     if flags:
@@ -111,7 +111,10 @@ def _profile_folder() -> str:
 
 
 def _flags_of(search: Search, setting: Setting) -> tuple[list[str], list[str]]:
-    """Returns the flags of a setting's PGO training build, if any, and of its final build."""
+    """Returns the flags for the instrumented PGO build, and the flags for the final build.
+
+    The first list is empty if the setting does not use profile-guided optimization (PGO).
+    """
     if not (setting.is_trained and search.bench.builds):
         return [], list(setting.flags)
     trained = trained_flags(_profile_folder(), is_clang=search.bench.builds.is_clang)
@@ -127,10 +130,10 @@ def _command_with(search: Search, setting: Setting) -> str:
 
 def _checked(search: Search) -> str:
     if search.bench.request.test:
-        return "Each trial had to keep the exit status and to pass --test."
+        return "Each tuned run had to give the untuned exit status, and to pass --test."
     return (
-        "Each trial had to keep the exit status and the output. Files that the command writes "
-        "are checked only by --test."
+        "Each tuned run had to give the untuned exit status and output. Files that the command "
+        "writes are checked only by --test."
     )
 
 

@@ -1,4 +1,4 @@
-"""Runs `tune --run`: times each remedy alone, then combines those that help and times that."""
+"""Implements `tune --run`: times each way to speed up a program, then their best combination."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ class Search:
                     break
 
     def _objection_to(self, remedy: Remedy) -> str:
-        """Returns why a measured remedy is not combined with the others, or "" if it may be."""
+        """Returns why a timed speedup is left out of the final combination, or "" if it is not."""
         best = remedy.best
         if best is None:
             failures = (variant.failure for variant in remedy.variants if variant.failure)
@@ -110,7 +110,10 @@ class Search:
         return ""
 
     def _beats(self, variant: Measurement, base: Measurement) -> bool:
-        """Returns whether a variant is faster than its optimization level, `base`, used alone."""
+        """Returns whether flags such as `-O3 -march=native` beat their `-O` level used alone.
+
+        `variant` has the timings with all the flags, and `base` those with only the `-O` level.
+        """
         needed = base.saving.share + LEAST_SAVING * (1 - base.saving.share)
         if variant.saving.share < needed:
             return False
@@ -122,9 +125,9 @@ class Search:
         return direct.is_worthwhile
 
     def _combine(self) -> None:
-        """Combines the remedies, best first, keeping each one that makes the combination faster.
+        """Combines the speedups that helped, best first, keeping each one that saves more time.
 
-        The final combination is then timed again against the baseline.
+        The final combination is then timed again against the untuned program.
         """
         bench = self.bench
         candidates = [(r.best, r) for r in self.remedies if r.best and not r.verdict]
@@ -177,7 +180,10 @@ class Search:
         return "" if trial.is_worthwhile else "adds nothing to the chosen ones"
 
     def _name_sums(self) -> None:
-        """Names the hot summation loops if `-ffast-math` helps, so users can reorder only those."""
+        """Lists the hot summation loops in the report, if `-ffast-math` made the program faster.
+
+        The user can then let the compiler reorder the arithmetic in only those loops.
+        """
         with_lines, builds = Setting(flags=("-g",)), self.bench.builds
         for remedy in self.remedies:
             gains = remedy.is_worthwhile and not remedy.verdict.startswith("no gain")

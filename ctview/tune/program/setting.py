@@ -16,7 +16,7 @@ class Setting:
 
     @property
     def build(self) -> Setting:
-        """The setting without its environment variables, which identifies its build."""
+        """A copy with only the flags and the PGO choice, which decide what binaries are built."""
         return Setting((), self.flags, self.is_trained)
 
     @property
@@ -45,7 +45,7 @@ PLAIN = Setting()
 
 
 class TrialFailed(Exception):
-    """A trial's build or run failed. The message is shown as the remedy's verdict."""
+    """A build or run with added flags or variables failed. The report shows the message."""
 
 
 def training_flags(folder: str) -> tuple[str, ...]:
@@ -61,7 +61,7 @@ def merge_command(merger: str, folder: str) -> list[str]:
 def trained_flags(folder: str, *, is_clang: bool) -> tuple[str, ...]:
     """Returns the flags that compile with the PGO profile data in a folder.
 
-    They tolerate counters that threads updated concurrently, and files that never ran.
+    The flags tolerate counters that threads updated concurrently, and files that never ran.
     """
     if is_clang:
         quiet = ("-Wno-profile-instr-unprofiled", "-Wno-profile-instr-out-of-date")

@@ -1,7 +1,9 @@
-"""Runs and times one shell line, as `python -IS timer.py REQUEST RESULT`.
+"""A script that runs and times one shell command: `python -IS timer.py REQUEST RESULT`.
 
-A process inherits its parent's peak memory, so the parent must be small: this imports almost
-nothing. REQUEST holds the line, its environment and the file for its standard output.
+The file REQUEST holds the command, its environment and the path for its standard output. The exit
+status, times, peak memory and page faults are written to RESULT. Both use `marshal`.
+
+A process inherits its parent's peak memory, so this script imports almost nothing.
 """
 
 import marshal

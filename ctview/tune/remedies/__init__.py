@@ -1,4 +1,7 @@
-"""The remedies, or ways to speed up a build, with one module for each. This file has their ids."""
+"""The ways to speed up a build, called remedies, each in its own module.
+
+This file defines their names, which `--only` and the report use.
+"""
 
 UNITY, HEADER, ONCE = "unity", "precompiled-header", "compile-once"
 IDS = (UNITY, HEADER, ONCE, "includes", "debug-info", "flags", "linker")

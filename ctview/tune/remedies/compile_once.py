@@ -39,13 +39,13 @@ def try_compile_once(
         twice = counted(len(static_copies), "source")
         remedy.details = [f"libtool compiles {twice} again for static libraries."]
     elif trials.project.tool != CMAKE:
-        remedy.details = ["It needs CMake or libtool."]
+        remedy.details = ["Reusing object files needs CMake or libtool."]
     elif real and real.configuration.cmake_version < _LEAST_CMAKE:
-        remedy.details = ["It needs CMake 3.21."]
+        remedy.details = ["Reusing object files needs CMake 3.21."]
     elif real:
         remedy.plan = _Borrowing(trials, remedy, scope, real, verifier).plan()
         remedy.checked, remedy.price = _CHECKED, _PRICE
-        remedy.details = described(remedy.plan) or ["No two targets can share an object."]
+        remedy.details = described(remedy.plan) or ["No two targets can share an object file."]
 
 
 def described(plan: Plan) -> list[str]:
@@ -113,9 +113,9 @@ class _Borrowing:
             if search_options(source) != search_options(owner):
                 why = f"{source.target} and {owner.target} have different include folders"
             elif source.target in self._needs[owner.target]:
-                why = f"{owner.target}, which has the same object, depends on {source.target}"
+                why = f"{owner.target}, which has the same object file, depends on {source.target}"
             elif self._names[owner.target, name] > 1 or not _OBJECT_NAME.fullmatch(name):
-                why = f"a generator expression cannot select its object from {owner.target}"
+                why = f"CMake cannot select its object file by name from {owner.target}"
             if not why:
                 return owner
             self._remedy.left_out.append((source.name, why))
@@ -129,10 +129,11 @@ class _Borrowing:
     def _taken(
         self, sources: Sequence[Source], twins: dict[Source, Source]
     ) -> tuple[list[Source], bool]:
-        """Chooses which of a target's sources reuse the identical object of another target.
+        """Chooses which of a target's sources reuse an identical object file of another target.
 
-        Returns those sources, and whether their position in the link is irrelevant. Reused objects
-        are linked after the target's own. So they must either be its last sources, or contain
+        `twins` maps each source to the other target's source. Returns the chosen sources, and
+        whether their position in the link is irrelevant. Reused object files are linked after the
+        target's own. So the chosen sources must either be the target's last ones, or contain
         nothing that depends on link order.
         """
         # One source stays, of the language that decides how the target is linked.
@@ -152,7 +153,7 @@ class _Borrowing:
         taken = free if are_movable else last
         for source in takeable:
             if source not in taken:
-                why = f"reuse would move its object in the link; list it last in {source.target}"
+                why = f"reuse would move it in the link order; list it last in {source.target}"
                 self._remedy.left_out.append((source.name, why))
         return taken, are_movable
 

@@ -43,7 +43,7 @@ _OPTIONS = (  # with a small budget, only the first ones are timed
     ),
     _Option(
         "-gsplit-dwarf",
-        "The debugger needs the .dwo files beside the objects. Links may be faster (not timed).",
+        "The debugger needs the .dwo files beside the .o files. Links may be faster (not timed).",
         lambda given: not (given.has("-gsplit-dwarf") or has_lto(given)),
     ),
     _Option(
@@ -76,7 +76,10 @@ def try_debug_info(trials: Trials, remedy: Remedy) -> None:
         return sum(Step((s,), options=(option.word,)) in trials.runs for s in plans[option].options)
 
     def decide() -> list[_Option]:
-        """Updates the remedy from the timings so far. Returns a list of the best option, if any."""
+        """Ranks the debug options by the timings so far, and stores the findings in `remedy`.
+
+        Returns a list with only the best option, or an empty list if none was timed.
+        """
         savings = {o: saving_of(trials, plans[o]) for o in plans if o not in failed and timed(o)}
         ranked = sorted(savings, key=lambda option: -savings[option].share)
         remedy.details = [
@@ -95,9 +98,10 @@ def try_debug_info(trials: Trials, remedy: Remedy) -> None:
         return ranked[:1]
 
     def run(wanted: Sequence[_Option], most: int) -> list[_Option]:
-        """Times as many options as the budget allows on a sample of `most` sources.
+        """Times as many debug options as the budget allows, on a sample of `most` sources.
 
-        If even one option is too expensive, the sample shrinks. Returns the result of `decide`.
+        If even one option is too expensive, the sample shrinks. Returns a list with only the best
+        option so far, or an empty list.
         """
         sources = list(dict.fromkeys(s for option in wanted for s in plans[option].options))
         sizes = [(count, most) for count in range(len(wanted), 1, -1)]
@@ -114,9 +118,10 @@ def try_debug_info(trials: Trials, remedy: Remedy) -> None:
 
 
 def _plan(trials: Trials, option: _Option) -> Plan:
-    """Returns a plan that adds a debug option to every target in which it suits all sources.
+    """Returns a plan that adds a debug option to each target whose sources can all use it.
 
-    Only whole targets get it, because CMake keeps a file with its own flags out of unity builds.
+    Only whole targets get the option, because CMake keeps a file with its own flags out of unity
+    builds.
     """
 
     def suits(given: Compile) -> bool:

@@ -32,7 +32,7 @@ from ctview.tune.project import CMAKE, Source
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.trials import Stage, Trials
 
-CHECKED = "Each of these files compiled with its option. Not checked: how fast the program runs."
+CHECKED = "Each file compiled with the option chosen for it. Not checked: the program's speed."
 PRICE = "The code of these files may run slower, and they use no unity file or precompiled header."
 _MOST_FILES = 5
 _FOR_FINDING = 0.3  # the fraction of the budget for timing sources whose cost is estimated
@@ -74,7 +74,7 @@ def try_flags(trials: Trials, remedy: Remedy) -> None:
     """
     optimized = [source for source in trials.sources if _is_optimized(source)]
     if not optimized:
-        remedy.details = ["No file is optimized at compile time."]
+        remedy.details = ["No file is optimized at compile time, as with -O0 or -flto."]
         return
     remedy.checked, remedy.price = CHECKED, PRICE
     remedy.details = ["Not tried, because the budget ran out."]
@@ -109,7 +109,7 @@ def try_flags(trials: Trials, remedy: Remedy) -> None:
         else:
             remedy.details = [f"The compiler gave no time report for {source.name}."]
 
-    stage = Stage(remedy.id, "reading reports, and timing options")
+    stage = Stage(remedy.id, "profiling the optimizer, and timing options")
     for source in costly:  # one by one, so that the budget goes to the most expensive first
         trials.run_once(stage, partial(try_file, source))
 
@@ -117,7 +117,8 @@ def try_flags(trials: Trials, remedy: Remedy) -> None:
 def _sharing_flags(trials: Trials, source: Source) -> list[Source]:
     """Returns every compile that is affected when a source file is given an option.
 
-    CMake sets options by file, so there it is the file's compile in every target.
+    With CMake, which sets options by file, that is the file's compile in every target. With other
+    tools it is only `source`.
     """
     if trials.project.tool != CMAKE:
         return [source]
@@ -131,9 +132,10 @@ def _is_optimized(source: Source) -> bool:
 
 
 def _time_the_unknown(trials: Trials, stage: Stage, sources: Sequence[Source]) -> None:
-    """Times the untimed sources, largest first, with a part of the remaining budget.
+    """Times the sources whose compile time is only estimated, within part of the budget.
 
-    The size of a source's text is a poor estimate of the time spent optimizing it.
+    The largest go first. The estimates come from the size of the text, which says little about the
+    time spent optimizing.
     """
     unknown = [s for s in sources if s.recorded_cpu is None and Step((s,)) not in trials.runs]
     unknown.sort(key=lambda source: -(source.text.own_size if source.text else 0))
@@ -156,9 +158,9 @@ def _options(source: Source, twins: Sequence[Source], report: OptimizerReport) -
 
 
 def _best_option(trials: Trials, source: Source, options: list[str]) -> tuple[str, str]:
-    """Times a source with each option, and returns the chosen one and a sentence on the times.
+    """Times a source's compile with each option that reduces optimization, and chooses one.
 
-    The returned option is "" if none saves enough.
+    Returns that option, or "" if none saves enough, and a sentence that reports the times.
     """
     plain = Step((source,))
     steps = {option: Step((source,), options=(option,)) for option in options}

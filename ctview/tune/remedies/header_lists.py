@@ -1,6 +1,7 @@
 """Decides which sources may share a precompiled header, and which lists of headers to try.
 
-Compile times are approximated here by sizes of preprocessed text, which only select what is timed.
+This module uses the size of preprocessed text as a stand-in for compile time. That only selects the
+candidates, which are then really timed.
 """
 
 from __future__ import annotations
@@ -60,9 +61,9 @@ def pool_key(source: Source) -> tuple[object, ...]:
 class HeaderLists:
     """Proposes lists of headers to precompile, for sources with compatible flags.
 
-    All sources in `pool` have the same `pool_key`. `may_hold` returns whether a file may go into a
-    precompiled header. `weights` gives the fraction of a compile that each source is, which is less
-    than 1 in a unity group.
+    The flags of the sources in `pool` differ only in `-D`, `-I` and warnings. `may_hold` returns
+    whether a file may go into a precompiled header. `weights` says how many compiler runs each
+    source counts as: 1, or less if it shares a unity file with others.
     """
 
     def __init__(
@@ -86,7 +87,10 @@ class HeaderLists:
         self._closure = cache(lambda file: reachable([file], lambda f: self._includes.get(f, ())))
 
     def clusters(self) -> list[list[Source]]:
-        """Divides the sources into sets of whole targets, each to share one precompiled header."""
+        """Divides the sources into sets that each get one precompiled header.
+
+        A target is not split between sets.
+        """
         headers = set[str]().union(*self._includes.values())
         in_toolchain = set[str]().union(*map(words_in, filter(is_toolchain, headers)))
         names = sorted(varying_macros(self._pool) & in_toolchain)
@@ -119,7 +123,7 @@ class HeaderLists:
         return set[str]().union(*(self._closure(self._candidates[name].file) for name in headers))
 
     def own_part(self, headers: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Returns the project's own headers in a list, and all project files that these include."""
+        """Returns the project's own headers among `headers`, and all project files they read."""
         own = tuple(name for name in headers if self._candidates[name].is_own)
         files = [f for f in self.files_in(own) if not (is_toolchain(f) or is_system_path(f))]
         return own, tuple(sorted(os.path.normpath(self._paths[file]) for file in files))
@@ -159,8 +163,9 @@ class HeaderLists:
         return sum(self._sizes.get(file, 0) for file in files)
 
     def _split(self, sources: list[Source]) -> list[list[Source]]:
-        """Splits sources in two, recursively, while two precompiled headers would save more than
-        one.
+        """Splits sources into sets that each get their own precompiled header.
+
+        A set is split in two, recursively, as long as two headers would save more time than one.
         """
         best, best_gain = None, _WORTH_SPLITTING * self._estimated_saving(sources)
         for targets in self._divisions(sources):

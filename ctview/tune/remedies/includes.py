@@ -82,7 +82,10 @@ class _Editing:
             self._remedy.details = ["The budget was too small to verify an edit."]
 
     def _screened(self) -> list[Edit]:
-        """Returns the next batch of `#include` edits that have passed the quick checks."""
+        """Returns the next batch of `#include` removals that are worth a full verification.
+
+        After each one, the edited header still compiles alone, and some source parses faster.
+        """
         stage, batch = Stage(self._remedy.id, "trying #include lines"), list[Edit]()
         ranked, best = self._ranking.candidates(self._verified.edits), 0.0
         while self._over_budget < _MOST_OVER_BUDGET and (candidate := next(ranked, None)):
@@ -101,7 +104,10 @@ class _Editing:
         return batch
 
     def _is_worth_trying(self, batch: Sequence[Edit], edit: Edit, saving: float) -> bool:
-        """Returns whether an edit fits the budget and passes the checks that need no compile."""
+        """Returns whether an `#include` removal is worth the compiles that would verify it.
+
+        It must fit the budget, and pass the checks that need no compile.
+        """
         if self._trials.can_afford(0) and (reason := self._protection(edit.file)):
             self._protected.add(edit.file)
             self._remedy.left_out.append((self._tree.name_of(edit.file), f"Not edited. {reason}"))
@@ -124,7 +130,7 @@ class _Editing:
         return True
 
     def _protection(self, file: str) -> str | None:
-        """Returns why no `#include` line of the file may be edited, or None if lines may be."""
+        """Returns why the file's `#include` lines must not be edited, or None if they may be."""
         if not (self._ranking.is_header(file) or self._includes.is_included(file)):
             return None
         if reason := self._public.why_public(file):
@@ -158,7 +164,10 @@ class _Editing:
         return None
 
     def _gaining(self, batch: Sequence[Edit], edit: Edit) -> list[Source]:
-        """Returns the sources whose preprocessed text shrinks with an edit, by largest fraction."""
+        """Returns the sources whose preprocessed text an `#include` edit shrinks.
+
+        The source that loses the largest fraction of its text comes first.
+        """
         gains = self._ranking.gains([*self._verified.edits, *batch], edit)
         shares: dict[Source, float] = {}
         for source in self._verifier.readers(edit.file):
@@ -167,9 +176,10 @@ class _Editing:
         return sorted(shares, key=lambda source: -shares[source])
 
     def _verify(self, batch: list[Edit]) -> None:
-        """Verifies a batch of edits on every source that reads an edited file.
+        """Verifies a batch of `#include` removals on every source that reads an edited file.
 
-        A line whose removal breaks a source is moved into that source, or else is kept where it is.
+        If a removal breaks a source, the `#include` is moved into that source, or else is kept
+        where it is.
         """
         stage = Stage(self._remedy.id, "comparing object code")
         while batch:
@@ -194,8 +204,10 @@ class _Editing:
         return failures[0] if failures else None
 
     def _repair(self, batch: list[Edit], check: Check, fault: str) -> None:
-        """Finds the first edit in the batch that makes a check fail, and moves its line or drops
-        it.
+        """Changes a batch of `#include` removals after `check` has failed on it.
+
+        It finds the first removal that causes the failure. That `#include` is then moved into the
+        failing source, or the removal is dropped from the batch.
         """
         size = len(batch)
         for edit in list(batch):
@@ -222,8 +234,9 @@ class _Editing:
         self._drop_unmeasurable(batch, number)
 
     def _drop_unmeasurable(self, batch: list[Edit], changed: int) -> None:
-        """Drops the edits that no longer save anything, after the edit at index `changed` was
-        altered.
+        """Removes from the batch the `#include` edits that no longer shrink any source.
+
+        Call it after the edit at index `changed` was altered or dropped. Earlier edits are kept.
         """
         kept = batch[:changed]
         for edit in batch[changed:]:
@@ -234,8 +247,7 @@ class _Editing:
         batch[:] = kept
 
     def _moved(self, batch: Sequence[Edit], edit: Edit, check: Check) -> Edit | None:
-        """Returns the edit changed so that it adds the `#include` to the source that failed a
-        check.
+        """Returns a copy of the edit that moves the `#include` into the source that failed `check`.
 
         Returns None if that source cannot be edited, or if most of the saving would be lost.
         """

@@ -41,10 +41,11 @@ class _Linked(NamedTuple):
 def try_linkers(
     trials: Trials, remedy: Remedy, objection: Callable[[str], str] = lambda option: ""
 ) -> None:
-    """Times each installed linker on the slowest link, and plans the fastest that passes checks.
+    """Times each installed linker on the slowest link, and chooses the fastest one that works.
 
-    The chosen linker must succeed on every link. `objection` takes a linker option, and returns how
-    a program would differ with it, or "".
+    The chosen linker must succeed on every link, and export the same symbols. `objection` takes an
+    option such as `-fuse-ld=lld`, and returns how a program would differ with that linker, or "" if
+    none would.
     """
     commands = {link.command.output: link.command for link in trials.project.links}.values()
     links = [link for link in commands if COMPILER.fullmatch(os.path.basename(link.words[0]))]
@@ -84,7 +85,7 @@ def try_linkers(
             remedy.plan, remedy.linked = Plan(link_options=(f"-fuse-ld={name}",)), pairs
             remedy.checked = (
                 f"With {name}, {counted(len(links), 'link')} ran and exported the same symbols. "
-                f"Not checked: that the outputs run. Whoever builds this way needs {name}."
+                f"Not checked: that the programs run. Everyone who builds will need {name}."
             )
     if set(notes.values()) == {_NO_BUDGET}:
         remedy.details = ["Not tried, because the budget ran out."]
@@ -113,10 +114,10 @@ def _cost(trials: Trials, link: Command) -> float:
 
 
 def _pair(trials: Trials, link: Command, name: str, spare: float) -> Pair:
-    """Returns a link's mean CPU time with its own linker and with the named one, run alternately.
+    """Returns a link's mean CPU seconds with the build's linker, and with the linker `name`.
 
-    A short link is repeated, using at most `spare` seconds. Raises _Unfit if the named linker fails
-    or exports different symbols.
+    The two run alternately. A short link is repeated, using at most `spare` seconds. Raises _Unfit
+    if the linker `name` fails or exports different symbols.
     """
     cost = max(_cost(trials, link), 0.001)
     turns = max(1, min(_MOST_TURNS, round(_ENOUGH_TIME / cost), int(spare / (2 * cost))))
@@ -136,7 +137,7 @@ def _linked(trials: Trials, link: Command, *more: str) -> _Linked:
     exports = exported_symbols(outcome.output) if outcome.ok else None
     outcome.discard()
     if not outcome.ok:
-        raise _Unfit(f"{output} does not link{'' if more else ' as it is'}: {outcome.problem}")
+        raise _Unfit(f"{output} does not link{'' if more else ' even untuned'}: {outcome.problem}")
     if exports is None:
         raise _Unfit(f"nm cannot list what {output} exports")
     return _Linked(outcome.cpu, exports)

@@ -38,13 +38,13 @@ class Choice(NamedTuple):
     cost: float  # of building it
 
     def net(self, compiles: int) -> float:
-        """Returns the CPU seconds saved if this many compiles use the header, minus building it."""
+        """Returns the CPU seconds that this many compiles save, minus the header's build time."""
         return compiles * self.gain - self.cost
 
     def is_worth(self, trials: Trials, compiles: int) -> bool:
         """Returns whether the precompiled header is worth building for this many compiles.
 
-        It is if it speeds up a clean build, or if it speeds up incremental rebuilds and slows a
+        It must either speed up a clean build, or speed up incremental rebuilds while slowing a
         clean build only a little.
         """
         costs = [trials.cost(source) for source in self.users]
@@ -54,7 +54,10 @@ class Choice(NamedTuple):
 
 
 class Precompiling:
-    """Chooses and checks precompiled headers. `left_out` has the reason for each source without."""
+    """Chooses and checks precompiled headers.
+
+    `left_out` maps each source that gets no precompiled header to the reason.
+    """
 
     def __init__(self, trials: Trials, verifier: CodeVerifier) -> None:
         self._trials, self._verifier = trials, verifier
@@ -118,7 +121,11 @@ class Precompiling:
         return True
 
     def _timed(self, pch: PrecompiledHeader, sample: list[Source]) -> tuple[float, float] | None:
-        """Returns the CPU seconds that a precompiled header saves per compile, and takes to build.
+        """Times a precompiled header.
+
+        Returns (CPU seconds saved per compile, CPU seconds to build).
+
+        Returns None if the header does not build or saves nothing.
 
         Returns None if the header does not build or saves nothing.
         """

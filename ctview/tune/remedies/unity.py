@@ -25,8 +25,9 @@ CHECKED = (
     "sources come to share a static variable."
 )
 PRICE = (
-    "A unity file needs more memory to compile. A program links a static library's unity object "
-    "whole, so the program can grow, and can no longer override just one source of the group."
+    "A unity file needs more memory to compile. In a static library, a unity file is one object "
+    "file, which a program links whole. So the program can grow, and can no longer override just "
+    "one source of the group."
 )
 NO_BUDGET = "the budget ran out before its unity group was tried"
 _LARGEST = 12  # sources in a group; more save little, and slow each rebuild
@@ -36,16 +37,19 @@ _SHARE_OF_MEMORY = 0.8
 
 
 class Grouping:
-    """Forms and verifies unity groups. `left_out` has the reason for each source in no group."""
+    """Forms and verifies unity groups, the sets of sources that are compiled as one file.
+
+    `left_out` maps each source that is in no group to the reason.
+    """
 
     def __init__(self, trials: Trials, verifier: CodeVerifier) -> None:
         self._trials, self._verifier = trials, verifier
         self.left_out: dict[Source, str] = {}
 
     def candidates(self, sets: Sequence[Sequence[Source]], scope: Scope) -> list[Group]:
-        """Returns unity groups in which no source's preprocessed text changes.
+        """Divides each set of sources into unity groups that leave the preprocessed text unchanged.
 
-        This filter is cheap, and saves compiling groups that would fail verification.
+        Comparing that text is cheap, and avoids compiling groups that would fail verification.
         """
         trials, stage = self._trials, Stage("unity", "looking for macros and names that clash")
         size = max(2, min(_LARGEST, ceil(sum(map(len, sets)) / trials.runner.jobs)))
@@ -69,9 +73,10 @@ class Grouping:
         return [group for group in groups if len(group) > 1]
 
     def proven(self, group: Group, scope: Scope) -> list[Group]:
-        """Compiles, verifies and times a unity group, dropping sources that it changes or breaks.
+        """Compiles, verifies and times a unity group, and drops the sources that fail in it.
 
-        Returns the groups that remain: none, one, or several if the group needed too much memory.
+        A source fails if it no longer compiles, or if its code changes. Returns the groups that
+        remain: none, one, or several if the group was split because it needed too much memory.
         """
         trials = self._trials
         room = _SHARE_OF_MEMORY * psutil.virtual_memory().total / trials.runner.jobs
@@ -96,7 +101,9 @@ class Grouping:
                     return [part for half in cleared for part in self.proven(half, scope)]
                 else:
                     peak = quantity(outcome.peak, "bytes")
-                    why = f"its unity file needs {peak} of memory, too much to run on every core"
+                    why = (
+                        f"its unity file needs {peak} of memory, too much to run one on every core"
+                    )
                     faults = dict.fromkeys(group, why)
             self.left_out |= faults
             rest = tuple(source for source in group if source not in faults)
@@ -185,7 +192,10 @@ def described(groups: Sequence[Group]) -> str:
 
 
 def _by_borrowers(sources: Sequence[Source], scope: Scope) -> list[list[Source]]:
-    """Groups sources by the targets reusing their objects, as a unity object is reused whole."""
+    """Groups sources by which other targets reuse their object files.
+
+    Only sources in the same group may share a unity file, since its object file is reused whole.
+    """
 
     def targets(source: Source) -> frozenset[str]:
         return frozenset(borrower.target for borrower in scope.borrowers.get(source, ()))

@@ -50,12 +50,12 @@ def write(
     build = shell_path(project.folder)
     again = shlex.join(project.command) or f"cmake --build {build} -j {cores}"
     notes = [
-        f"To undo it: cmake -D{SWITCH}=OFF {build}",
-        f"After edits, verify it again with: ctview tune {build} --check",
+        f"To undo the tuning: cmake -D{SWITCH}=OFF {build}",
+        f"After edits, verify the tuning again with: ctview tune {build} --check",
     ]
     if project.owns(path):
         line = f"include({_word(project.name_of(path))})"
-        notes.append(f"To share it, commit that folder, and add this after project(): {line}")
+        notes.append(f"To share the tuning, commit its folder, and add after project(): {line}")
     return Handover(files, notes, [], [f"cmake {shlex.join(settings)} {build}", again])
 
 
@@ -91,7 +91,10 @@ def local_path(project: Project, name: str) -> str:
 
 
 def result_files(project: Project, plan: Plan, configuration: Configuration) -> dict[str, str]:
-    """Returns the text of ctview.cmake for this plan alone, and of its helper files, by name."""
+    """Returns {file name: text} for ctview.cmake and its helper files.
+
+    This ctview.cmake holds only the given plan, and none for other configurations.
+    """
     description = re.sub(r"[^\w .+-]", "?", configuration.description)
     lines = [
         f"# Result {result_key(configuration)}, for {description}.",
@@ -166,10 +169,11 @@ class _ResultWriter:
             yield from (f"ctview_target({name} SETTINGS {target.settings}", *arguments, ")")
 
     def _read_lines(self, borrowers: Sequence[Source]) -> Iterator[str]:
-        """Returns the `READS` argument: the project headers of sources that reuse an object file.
+        """Returns the `READS` argument for ctview.cmake: the headers to watch for edits.
 
-        These sources have different flags from the object's owner, so the objects are known to be
-        identical only while the headers are unedited.
+        They are the non-system headers of `borrowers`, the sources that reuse an object file which
+        another target compiles with different flags. The two object files are known to be identical
+        only while those headers are unedited.
         """
         read = {os.path.normpath(path) for source in borrowers for path in source.included}
         own = (path for path in read if not is_toolchain(os.path.realpath(path)))
@@ -225,7 +229,7 @@ class _ResultWriter:
 def include_checksums(sources: Sequence[Source]) -> dict[Source, str]:
     """Returns the checksum of each source's text up to its last `#include`.
 
-    check-includes.sh computes them, since it is what compares them in every build.
+    It runs check-includes.sh to compute them, because that script compares them in every build.
     """
     command = ["/bin/sh", "-c", text_of(LAUNCHER_FILE), "sh", "--checksums"]
     paths = [source.compile.path for source in sources]
@@ -238,7 +242,7 @@ def _word(text: str) -> str:
 
 
 def _list(keyword: str, items: Iterable[str]) -> Iterator[str]:
-    """Yields a CMake keyword and its values, in wrapped lines, or nothing if it has none."""
+    """Yields a CMake keyword and its values as wrapped lines, or nothing if `items` is empty."""
     line, has_items = f"  {keyword}", False
     for word in map(_word, items):
         if has_items and len(line) + len(word) >= _WIDTH:

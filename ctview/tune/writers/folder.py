@@ -33,7 +33,10 @@ _OUR_NAMES = re.compile(
 
 
 def check_folder(folder: Path) -> None:
-    """Raises CtviewError if the output folder is not writable, or has user files in the way."""
+    """Raises CtviewError if the output folder is not writable, or a user's file could be lost.
+
+    That is a file which has the name of one of tune's output files, but which tune did not write.
+    """
     if folder.exists() and not folder.is_dir():
         raise CtviewError(f"-o {folder} is not a folder")
     nearest = next(p for p in (folder.absolute(), *folder.absolute().parents) if p.exists())

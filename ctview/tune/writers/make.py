@@ -1,7 +1,7 @@
 """Writes a tuning plan for GNU make.
 
 Only a precompiled header is applied automatically, through a file that the user's makefile
-includes. The other remedies are proposed as lines to add by hand.
+includes. Unity files, compiler options and the linker are proposed as lines to add by hand.
 """
 
 from __future__ import annotations
@@ -66,8 +66,8 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
         )
         if handover.commands:
             handover.notes.append(
-                "A unity file, or an object with other options, does not use the precompiled "
-                "header, so their savings do not add up."
+                "A unity file, or a source with added options, does not use the precompiled "
+                "header, so the savings do not add up."
             )
     if plan.borrowed:
         _propose_no_static_library(handover, project)
@@ -100,7 +100,7 @@ def _apply_headers(
     elif is_make_command(project.command) and "=" not in "".join(project.command):
         handover.commands.append(shlex.join(project.command))
     else:  # the recorded command may hold a secret
-        handover.notes.append("After the commands, build as usual.")
+        handover.notes.append("After running the commands below, build as usual.")
     handover.notes.append(
         f"The precompiled header is built in {BUILT_FOLDER}, which git ignores. To undo it, remove "
         f"the include line, make a clean build, and delete {BUILT_FOLDER}."
@@ -112,7 +112,10 @@ def _apply_headers(
 
 
 def _include(handover: Handover, makefile: str, included: str) -> None:
-    """Adds a shell command that makes the makefile include a file, unless it already does."""
+    """Adds to the user's instructions a shell command that makes `makefile` include a file.
+
+    Nothing is added if the makefile already includes that file.
+    """
     line = f"-include {for_make(included, is_rule=False)}"
     text = os.fsdecode(Path(makefile).read_bytes())
     if {line, line.removeprefix("-")} & set(text.splitlines()):
@@ -127,9 +130,9 @@ def _include(handover: Handover, makefile: str, included: str) -> None:
 
 
 def _propose_group(handover: Handover, group: Group, number: int, folder: str) -> None:
-    """Adds a unity file, and the instructions for using it in the makefile.
+    """Adds a unity file to tune's output, with instructions for using it in the makefile.
 
-    The file is named `.inc` until the user copies it, so that no wildcard takes it for a source.
+    The file ends in `.inc` until the user copies it, so that no wildcard takes it for a source.
     """
     first = group[0].compile
     name = f"unity_{number}.inc"
@@ -175,9 +178,10 @@ def _propose_linker(handover: Handover, project: Project, plan: Plan) -> None:
 
 
 def _propose_no_static_library(handover: Handover, project: Project) -> None:
-    """Adds the lines that configure an Autotools project again with `--disable-static`.
+    """Adds to the user's instructions the command that reruns configure with `--disable-static`.
 
-    They get configure's other arguments from config.status when run, since one may be a secret.
+    The command reads configure's other arguments from config.status when it runs. They are not
+    written out, since one may be a secret.
     """
     folders = Path(project.folder), *Path(project.folder).parents
     status = next(filter(Path.is_file, (folder / "config.status" for folder in folders)), None)

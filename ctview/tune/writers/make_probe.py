@@ -1,7 +1,7 @@
 """Checks, with `make -n`, whether the rules of `ctview.mk` would work in the user's makefile.
 
-Only recipes of a known form are accepted. No error message quotes a flag's value, which may be a
-secret.
+A recipe is accepted only if it runs $(CC) or $(CXX) once, with its flags in plain variables. No
+error message quotes a flag's value, which may be a secret.
 """
 
 from __future__ import annotations
@@ -62,10 +62,10 @@ def makefile_in(project: Project, folder: str) -> str | None:
 
 
 def probe(project: Project, sources: Sequence[Source]) -> VerifiedBuild:
-    """Returns the make variables that compile the sources, and checksums of their values.
+    """Returns the make variables that hold the sources' compiler and flags, with checksums.
 
-    The sources must share a folder and their flags. Raises UnsupportedMakefile if the recipes are
-    not of a supported form.
+    The sources must share a folder and their flags. Raises UnsupportedMakefile if ctview.mk could
+    not safely add a precompiled header to their recipes.
     """
     for source in sources:
         if not source.has_own_rule or not source.compile.output:
@@ -157,7 +157,7 @@ class _DryRun:
             answers[target][key] = value
         for target, questions in expressions.items():
             if answers[target].keys() != questions.keys():
-                raise UnsupportedMakefile(f"make did not show the variables of {target}")
+                raise UnsupportedMakefile(f"make -n did not print the variables for {target}")
         return answers
 
 
@@ -168,12 +168,14 @@ def _check_names(names: Iterable[str]) -> None:
 
 
 def _read_recipes(make: _DryRun, sources: Sequence[Source]) -> dict[ObjectRule, list[str]]:
-    """Returns each object's rule and unexpanded recipe lines, from make's database."""
+    """Returns each object file's make rule, with its unexpanded recipe lines, from `make -p`."""
     normal, order_only = f"{_PREREQUISITE}-1", f"{_PREREQUISITE}-2"
     lines = [f".PHONY: {normal} {order_only}", f"{' '.join(make.targets)}: {normal} | {order_only}"]
     commands, _, database = make.run(lines, "-p").rpartition("# Make data base, printed on")
     if _PREREQUISITE in commands:
-        raise UnsupportedMakefile("a recipe uses all its prerequisites, as with $^")
+        raise UnsupportedMakefile(
+            "a recipe uses all its prerequisites, as with $^, so tune cannot add one"
+        )
     if _PRIVATE_VARIABLE.search(re.sub(r"(?m)^.*ctview.*\n", "\n", database)):
         raise UnsupportedMakefile("the makefile sets private variables, which tune cannot check")
     entries = {}
@@ -199,7 +201,7 @@ def _read_recipes(make: _DryRun, sources: Sequence[Source]) -> dict[ObjectRule, 
 def _read_values(
     make: _DryRun, recipes: Mapping[ObjectRule, list[str]]
 ) -> dict[str, dict[str, str]]:
-    """Returns the value of each make variable that each object's recipe uses.
+    """Returns {object file: {variable: value}} for the make variables that each recipe uses.
 
     A marker word is appended to CC and CXX, to show which variable holds the compiler.
     """
@@ -241,7 +243,7 @@ def _words(text: str) -> list[str]:
 
 
 def _flags(arguments: Iterable[Argument]) -> list[Argument]:
-    """Returns the compiler options that affect a precompiled header, so no inputs or outputs."""
+    """Returns the compiler options that affect a precompiled header: all but inputs and outputs."""
     return [
         argument
         for argument in arguments
@@ -254,19 +256,19 @@ def _holds_flags(value: str) -> bool:
 
 
 def _check_command(command: str, recorded: Compile, target: str) -> None:
-    """Raises UnsupportedMakefile unless a command has exactly the recorded compiler and flags."""
+    """Raises UnsupportedMakefile unless `command` has exactly the build's compiler and flags."""
     words = _words(command)
     name, rest = program_of(words)
     arguments = list(read_arguments(rest))
     names_a_file = any(argument.option in (INPUT, "-o") for argument in arguments)
     if not name or names_a_file or not _is_recorded_compiler(words[-len(rest) - 1], recorded):
         raise UnsupportedMakefile(
-            f"the variables for {target} do not give a plain command for the recorded compiler"
+            f"the make variables for {target} do not give a plain command for the build's compiler"
         )
     if _flags(arguments) != _flags(recorded.options):
         raise UnsupportedMakefile(
-            f"the variables for {target} do not give the recorded flags; some may be written in "
-            "the recipe, or come from another target or a parent make"
+            f"the make variables for {target} do not give the recorded flags; some flags may be "
+            "written in the recipe, or come from another target or a parent make"
         )
 
 

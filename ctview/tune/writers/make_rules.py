@@ -163,12 +163,18 @@ class ObjectRule(NamedTuple):
         return expression
 
     def settings(self, variables: Iterable[str]) -> str:
-        """Returns a make expression for the values of some variables, `CPATH` and its relatives."""
+        """Returns a make expression that expands to the values of `variables` for this rule.
+
+        The include path variables, such as `CPATH`, are added.
+        """
         return self.in_context(references((*variables, *_SEARCH_PATHS), separator=" | "))
 
 
 class VerifiedObject(NamedTuple):
-    """An object file that may use the precompiled header while its checksums still match."""
+    """An object file's make rule, with checksums of the flags and source that were verified.
+
+    Its compile uses the precompiled header only while those checksums still match.
+    """
 
     rule: ObjectRule
     flags_checksum: str

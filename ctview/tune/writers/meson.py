@@ -16,10 +16,10 @@ from ctview.tune.project import Project, Source
 from ctview.tune.writers.handover import Handover, shell_path
 
 _PCH_PRICE = (
-    "Meson reads a precompiled header before the first line of every source of the target, also "
-    "of one that is added later. A #define that you later put ahead of a source's includes then "
-    "has no effect on those headers, and nothing warns of it. Put such a macro in the target's "
-    "arguments instead."
+    "Meson reads a precompiled header before the first line of every source of the target, "
+    "including sources added later. If you later put a #define ahead of a source's includes, it "
+    "has no effect on the precompiled headers, and you get no warning. Define such a macro in the "
+    "target's compiler arguments instead."
 )
 
 
@@ -44,9 +44,9 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
         handover.files["meson.txt"] = "\n".join([f"# {MARK}.", *handover.lines, ""])
         handover.commands.append(f"meson compile -C {shell_path(project.folder)} -j {cores}")
         handover.notes.append(
-            "The command only builds: add the lines to meson.build first, and merge them with "
-            "arguments of the same name. Then run your tests: ctview cannot verify the resulting "
-            "link, or detect when a later edit makes those lines unsafe."
+            "The meson command below only builds. First add the lines below to meson.build, and "
+            "merge them with any arguments of the same name. Then run your tests: ctview cannot "
+            "verify the resulting link, or detect when a later edit makes those lines unsafe."
         )
     return handover
 

@@ -20,6 +20,6 @@ def text_of(name: str) -> str:
 
 
 def rule_files() -> dict[str, str]:
-    """Returns the text of rules.cmake and check-includes.sh, which ctview.cmake needs, by name."""
+    """Returns {file name: text} for rules.cmake and check-includes.sh, which ctview.cmake needs."""
     rules = "\n".join([_HEAD, *map(text_of, _RULES), "cmake_policy(POP)\n"])
     return {RULES_FILE: rules, LAUNCHER_FILE: text_of(LAUNCHER_FILE)}
