@@ -28,9 +28,11 @@ _HEADING_SEARCH_LENGTH = 4096
 def by_heading(
     source: Input, runs: Sequence[_Run], line_of: Callable[[_Run], int]
 ) -> tuple[list[_Run], list[_Run]] | None:
-    """Splits runs into (before, after), by the nearest such heading above each run in the text.
+    """Splits the runs in pasted text into (before, after), by the heading above each run.
 
-    Returns None unless every run is under such a heading and neither list is empty.
+    A heading is a short line with a word such as "before", "old", "after" or "new". `line_of` gives
+    a run's line number. Returns None unless every run is under such a heading and neither list is
+    empty.
     """
     if len(runs) < 2:
         return None
@@ -58,10 +60,11 @@ def by_heading(
 
 
 def one_side(source: Input, has_stacks: Callable[[str], object]) -> Input:
-    """Returns only the selected run, if the text has stacks under "before" and "after" headings.
+    """Returns the "before" or the "after" half of pasted text that has stack samples under both.
 
-    Any other input is returned unchanged. Stack samples have no totals and no header, so only the
-    headings show that there are two runs.
+    `source.run` selects the half, and any other input is returned unchanged. Stack samples have no
+    totals and no header, so only those two words in the user's headings show that there are two
+    runs.
     """
     if not (source.text_head and _BEFORE.search(source.text_head.text[:_HEADING_SEARCH_LENGTH])):
         return source

@@ -33,7 +33,7 @@ _MOST_EVENTS = 200
 
 _UNKNOWN = ("", "???")
 _SOURCE_SUFFIXES = (*UNITS, ".rs")
-_IN_CYCLE = "This function is in a cycle of calls, so its total is unknown."
+_IN_CYCLE = "This function is in a cycle of calls, so its total cost, with callees, is unknown."
 _NO_COSTS = "the Callgrind file has no cost lines; it seems to be cut short"
 _NOTHING_COUNTED = (
     "nothing was counted in this Callgrind file; if the run wrote no other file, check "
@@ -160,9 +160,17 @@ class _Reader:
         run = self.run
         if key == "events":
             if run.own and words != run.events:
-                raise ParseError(self._name, "the file's parts count different events", number)
+                raise ParseError(
+                    self._name,
+                    "the file's parts count different events (their `events:` lines differ)",
+                    number,
+                )
             if len(words) > _MOST_EVENTS or len(set(words)) < len(words):
-                raise ParseError(self._name, "the list of events is damaged", number)
+                raise ParseError(
+                    self._name,
+                    "the list of events is damaged: `events:` repeats a name or is too long",
+                    number,
+                )
             if words != run.events:
                 run.events, run.stated, run.calls = words, {}, {}
         elif key == "positions":
@@ -203,7 +211,11 @@ def parse(source: Input) -> Profile:
 
 
 def main_event(events: Collection[str]) -> str | None:
-    """Returns the Valgrind event to sort by: the first time or cycle count, or else the first."""
+    """Chooses which of Valgrind's events (counters such as `Ir`) to sort the profile by.
+
+    That is the first event that counts time or cycles, or else the first event. Returns None if
+    there are no events.
+    """
     timing = (event for event in events if event.lower().startswith(("time", "cycles")))
     return next(timing, next(iter(events), None))
 
@@ -310,10 +322,10 @@ class _CallGraph:
             )
 
     def _may_nest(self, caller: tuple[int, bool], callee: tuple[int, bool]) -> bool:
-        """Returns whether recursion can repeat this call before it returns.
+        """Returns whether recursion can repeat the call from `caller` to `callee` inside itself.
 
-        Its cost would then count twice. Each argument is a function's row id, and whether that
-        is a recursive level such as `f'2`.
+        The call's cost would then count twice. Each argument is a pair: the function's row id, and
+        whether Callgrind marked the function as re-entered, as in `f'2`.
         """
         is_outermost = self._marks_levels and not (caller[1] and callee[1])
         return self._is_recursive(caller[0], callee[0]) and not is_outermost
@@ -363,7 +375,10 @@ class _CallGraph:
             self._builder.add(row, self._unit, own=self_cost, total=row_total)
 
     def _line_key(self, line: CostLine) -> tuple[int, int] | None:
-        """Returns the row ids of a cost line's function and source line, or None if unknown."""
+        """Returns (function row id, source line row id) for a cost in a Callgrind file.
+
+        Returns None if the cost has no source file or line number.
+        """
         if line.file in _UNKNOWN or not line.number:
             return None
         row = line_entry(self._builder, line.file, line.number)

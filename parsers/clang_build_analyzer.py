@@ -94,9 +94,10 @@ def _digits(number: str) -> int:
 
 
 def _belongs(row: _Row, kind: str, *, is_header: bool) -> bool:
-    """Returns whether a row has the form of the rows in the list `kind`.
+    """Returns whether a ClangBuildAnalyzer row looks like the rows of the report section `kind`.
 
-    An excerpt may lack the next list's heading, so a row's position is not enough.
+    A pasted excerpt may lack the next section's heading, so the heading above a row does not prove
+    which section the row is from.
     """
     if kind == "headers":
         return is_header
@@ -143,9 +144,10 @@ def _lists_all_files(analysis: _Analysis) -> bool:
 
 
 def _add_files(builder: ProfileBuilder, unit: int, analysis: _Analysis) -> None:
-    """Adds a row for each compiled file.
+    """Adds a row for each compiled file that a ClangBuildAnalyzer report lists.
 
-    Clang times its front end in two spans, so the report may list a file twice.
+    Clang traces its front end as two separate intervals, so the report may list a file twice. The
+    times are added up.
     """
     files: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for metric in _PHASES:

@@ -14,9 +14,10 @@ def is_source(path: str) -> bool:
 
 
 def split_at_target(stem: str) -> tuple[str, str] | None:
-    """Splits an object path of a CMake target, without `.o`, into build folder and source path.
+    """Splits the path of an object file built by CMake into (build folder, source path).
 
-    `lib/CMakeFiles/t.dir/src/x.cpp` gives `lib` and `src/x.cpp`. Any other kind of path gives None.
+    `stem` is the path without `.o`: `lib/CMakeFiles/t.dir/src/x.cpp` gives `lib` and `src/x.cpp`.
+    Any other kind of path gives None.
     """
     *before, source = _TARGET_FOLDER.split(stem.replace("\\", "/"))
     if not before or not is_source(source):

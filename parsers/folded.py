@@ -87,5 +87,6 @@ def _stacks(source: Input, builder: ProfileBuilder) -> Iterator[tuple[str, float
             in_run = False
     if first_skipped:
         builder.warn(
-            f"{source.name}:{first_skipped}: lines that do not end in a weight are left out"
+            f"{source.name}:{first_skipped}: lines that do not end in a weight are left out; a "
+            "folded stack looks like `outer;inner 42`"
         )

@@ -1,4 +1,7 @@
-"""Defines `Input`, which a parser reads as raw bytes or as cleaned lines of text."""
+"""Defines `Input`, which a parser reads as raw bytes or as cleaned lines of text.
+
+Cleaning removes what is not part of a report, such as colour codes, CI timestamps and mail quoting.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,9 @@ from ctview.source.encoding import HEAD_BYTES, TextHead, decode_head, head_of
 
 MAX_BYTES = 1 << 30
 MAX_LINE = 16 << 20
-MIXED_ENCODINGS = "it mixes UTF-16 with another encoding, as when PowerShell and cmd share a log"
+MIXED_ENCODINGS = (
+    "the file mixes UTF-16 with another encoding, as when PowerShell and cmd share a log"
+)
 _SPACES_IN_UTF_16, _SPACES_READ_AS_UTF_16 = b" \0" * 8, "\u2020" * 3
 _BLOCK = 1 << 18
 _PLAIN = bytes(range(32, 127)) + b"\t\n\r\x1b"
@@ -26,9 +31,9 @@ _Run = TypeVar("_Run")
 class Input:
     """An input file that can be read any number of times, each time from its start.
 
-    `on_read` is called with the fraction of the file read so far, and may raise to cancel. If the
-    text holds several runs, `run` selects the one to read, and the parser sets `runs` to their
-    number.
+    `on_read` is called with the fraction of the file read so far, and may raise to cancel. A text
+    may hold the reports of several runs of a program. Then `run` is the index of the one to read,
+    and the parser sets `runs` to how many it found.
     """
 
     def __init__(
@@ -62,14 +67,20 @@ class Input:
 
     @cached_property
     def text_head(self) -> TextHead | None:
-        """Returns the file's first 64 KiB decoded but not cleaned, or None for binary data."""
+        """Returns the file's first 64 KiB as text with its encoding, or None for binary data.
+
+        Colour codes and line prefixes are not removed.
+        """
         # plain ASCII needs no slow encoding detection
         if not self.head.translate(None, _PLAIN):
             return TextHead("utf_8", self.head.decode())
         return decode_head(self.head)
 
     def opening(self, size: int) -> str:
-        """Returns the file's first `size` bytes, decoded but not cleaned, with no size limit."""
+        """Returns the file's first `size` bytes as text, even if the file is over the size limit.
+
+        Colour codes and line prefixes are not removed.
+        """
         with self._open(limited=False) as stream:
             return stream.read(size).decode(self._encoding, "replace")
 
@@ -89,10 +100,11 @@ class Input:
     def blocks(
         self, *, split_long_lines: bool = False, is_uniform: bool = False
     ) -> Iterator[tuple[int, str]]:
-        """Yields the cleaned text in blocks of whole lines, each with its first line's number.
+        """Yields the text in blocks of whole lines, as (number of the first line, block).
 
-        Set `is_uniform` if one tool wrote the whole file. Then, if the first block needs no
-        cleaning, the other blocks are not cleaned either.
+        The text is cleaned of colour codes, line prefixes and markup. Set `is_uniform` if one tool
+        wrote the whole file. Then, if the first block needs no cleaning, the other blocks are not
+        cleaned either.
         """
         tidier, is_tidy = Tidier(self._warn), self.is_tidy
         for number, raw in self._raw_blocks(self._encoding, split_long_lines):
@@ -129,15 +141,18 @@ class Input:
                 number += block.count("\n")
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        """Yields each cleaned line with its number. Only the last line can lack its newline."""
+        """Yields (line number, line), cleaned of colour codes, line prefixes and markup.
+
+        Only the last line can lack its newline.
+        """
         for first, block in self.blocks():
             yield from enumerate(io.StringIO(block, newline="\n"), first)
 
     def one_of(self, runs: Sequence[_Run], usual: int = 0) -> _Run:
-        """Returns the selected run among those that a parser found, and records their number.
+        """Picks one of the program runs that a parser found in this input, and records their count.
 
-        `usual` is the index to use if the user selected none. Runs of a program are alternatives,
-        and must not be added up.
+        Returns the run that the user selected, or else `runs[usual]`. The runs are separate
+        measurements, and must not be added up.
         """
         self.runs = max(self.runs, len(runs))
         if self.run is None and len(runs) > 1:
@@ -173,7 +188,7 @@ class Input:
                     self._on_read(file.tell() / max(size, 1))
 
                 def cut_short() -> None:
-                    self._warn("the compressed data ends early")
+                    self._warn("the compressed data ends early; the gzip file is truncated")
 
                 if limited:
                     self._check_size(size)
@@ -194,9 +209,10 @@ class Input:
 
 
 class _Metered(io.RawIOBase):
-    """Wraps a stream to report the bytes read so far, for progress and for the size limit.
+    """Wraps a stream to pass the count of bytes read to `check`, for progress and the size limit.
 
-    A truncated gzip stream ends with a call of `cut`, and the data before that point is kept.
+    If a gzip stream turns out to be truncated, the callback `cut` is called, and the data before
+    that point is kept.
     """
 
     def __init__(

@@ -52,11 +52,15 @@ _NO_ROWS = (
     "or was not recorded with --profile=log:calls or log:sample"
 )
 
-_COUNTED_AGAIN = "Mono counts its total again at each level of recursion."
+_COUNTED_AGAIN = (
+    "Mono counts its total again at each level of recursion, which inflates the time shown."
+)
 _IN_CYCLE = f"This method is in a cycle of calls. {_COUNTED_AGAIN}"
 _EXCEEDS = f"This method's total exceeds the whole run. {_COUNTED_AGAIN}"
 _NO_ROW = "The report names this method as a caller, but has no row for it."
-_SAME_NAME = "Several methods have this name. Calls from any of them are shown on the first."
+_SAME_NAME = (
+    "Several methods have this name. Calls from any of them are shown on the first such method."
+)
 
 
 _Notes = defaultdict[int, list[str]]
@@ -137,7 +141,10 @@ def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str, boo
 
 
 def _pop_joined_line(held: list[tuple[int, str]]) -> tuple[int, str]:
-    """Removes and returns the first held line, joined with the lines that complete its name."""
+    """Pops the first of the buffered lines `held`, joined with those that complete its method name.
+
+    This undoes line wrapping in a Mono report. Returns (line number, text).
+    """
     number, first = held[0]
     row = next(filter(None, (shape.match(first) for shape in _ROWS)), None)
     name = (row["name"] or "") if row else first
@@ -257,7 +264,11 @@ class _Reader:
         self._names = set()
 
     def _open(self, format: str, section: str) -> str:
-        """Starts a section of a Mono report, and a new listing if the section repeats."""
+        """Handles a section heading in a Mono report, and returns `section`.
+
+        If the current report already has that section or is in another format, a new report
+        (`Listing`) is started.
+        """
         last = self.listings[-1] if self.listings else None
         if (
             last is None
@@ -294,7 +305,10 @@ class _Reader:
         self._section, self._row = "calls", method
 
     def _starts_another(self, format: str, method: Method) -> bool:
-        """Returns whether a method's row starts another run, by repeating or being out of order."""
+        """Returns whether a method's row must be the start of another Mono report in the same text.
+
+        For example, the row repeats a method or breaks the sort order.
+        """
         last = self.listings[-1] if self.listings else None
         if last is None or last.format != format or last.total_calls is not None:
             return True
@@ -376,7 +390,11 @@ def _add_listing(builder: ProfileBuilder, listing: Listing, notes: _Notes, warn:
         notes[entry].insert(0, note)
     if inflated:
         cause = "Mono counts a total again at each level of recursion"
-        warn(listing.line, f"{cause}; this may inflate {len(inflated)} of {len(methods)} methods")
+        warn(
+            listing.line,
+            f"{cause}; this may inflate the total times of {len(inflated)} of {len(methods)} "
+            "methods",
+        )
 
 
 def _entries(builder: ProfileBuilder, rows: Sequence[Method | Sampled]) -> list[int]:
@@ -427,4 +445,4 @@ def _warn_if_cut(listing: Listing, warn: Warn) -> None:
         percent = sum(row.percent for row in rows)
         if rows and percent + rowless + 0.005 * len(rows) < 99:
             cause = f"its rows account for only {percent:.0f}% of the {what}"
-            warn(listing.line, f"the listing is incomplete: {cause}")
+            warn(listing.line, f"the Mono report is incomplete: {cause}")

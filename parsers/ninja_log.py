@@ -61,9 +61,9 @@ class NinjaStep(NamedTuple):
     def build_start_ranges(self) -> list[Interval]:
         """Returns the ranges of Unix time in which the build that ran this step may have started.
 
-        Log version 5 records the output's modification time, and later versions the time when the
-        job started. They too record the output's time for a `restat` or `generator` rule, and after
-        `ninja -t restat`.
+        They are derived from the file time in ninja's log. In log version 5, that is the output's
+        modification time. Later versions log the job's start instead, except for a `restat` or
+        `generator` rule and after `ninja -t restat`.
         """
         if self.file_time is None:
             return []
@@ -122,9 +122,14 @@ def _jobs(source: Input, builder: ProfileBuilder) -> list[NinjaStep]:
         if heading := NINJA_HEADING.match(line):
             version = int(heading[1])
             if version < _VERSIONS[0]:
-                raise ParseError(source.name, f"ninja log v{version} is too old; v5 to v7 are read")
+                raise ParseError(
+                    source.name, f"ninja log v{version} is too old; ctview reads v5 to v7"
+                )
             if version not in _VERSIONS:
-                builder.warn(f"{source.name}:{number}: ninja log v{version} is read as v7")
+                builder.warn(
+                    f"{source.name}:{number}: ninja log v{version} is read as v7, the newest "
+                    "version that ctview knows"
+                )
         elif "\t" in line.strip() or line.lstrip()[:1].isdigit():  # the rest is prose
             builder.warn(f"{source.name}:{number}: skipped a line that is not a complete log entry")
     jobs: dict[tuple[int, int, str], NinjaStep] = {}
@@ -153,9 +158,11 @@ def _since_epoch(mtime: int) -> float | None:
 
 
 def _latest_build(jobs: list[NinjaStep]) -> tuple[set[NinjaStep], float | None]:
-    """Returns the jobs of the last build in a ninja log, and that build's latest possible start.
+    """Returns the jobs of the last build in a ninja log, and the Unix time of that build's start.
 
-    Each build restarts the log's clock, and ninja's recompaction shuffles the lines of all builds.
+    The time is an upper bound, or None if unknown. The jobs must be inferred, because each build's
+    times start again at zero, and ninja shuffles the lines of all builds when it recompacts the
+    log.
     """
     generated = max((job.file_time or 0 for job in jobs if job.is_manifest), default=0)
     jobs = [job for job in jobs if not job.is_manifest] or jobs
@@ -179,7 +186,11 @@ def _latest_build(jobs: list[NinjaStep]) -> tuple[set[NinjaStep], float | None]:
 
 
 def _jobs_of_newest_build(jobs: list[NinjaStep]) -> set[NinjaStep]:
-    """Returns the job with the newest file time, and the jobs that imply the same build start."""
+    """Returns the ninja jobs that belong to the same build as the job with the newest file time.
+
+    A job's file time and its offset into its build imply when the build started. The jobs returned
+    all agree on that start.
+    """
     agreed, possible = set(), [(-inf, inf)]
     for job in sorted(jobs, key=lambda job: job.file_time or 0, reverse=True):
         common = {

@@ -36,7 +36,11 @@ class _Cut(NamedTuple):
 
 
 class Piece(Input):
-    """A range of lines of an input, in memory. Lines outside the range `own` are only context."""
+    """A chunk of a long input, held in memory so that it can be parsed separately.
+
+    `own` is the range of line numbers that this chunk is responsible for. Its other lines overlap
+    the neighbouring chunks, and are only context.
+    """
 
     def __init__(self, cut: _Cut) -> None:
         super().__init__(cut.name, io.BytesIO)
@@ -47,7 +51,10 @@ class Piece(Input):
         return iter(self._tidied)
 
     def digests(self) -> Iterator[tuple[str, str]]:
-        """Yields each cleaned-up block of text, with a copy that lacks the rows of time reports."""
+        """Yields (block, the block without GCC's and LLVM's timer rows) for the cleaned text.
+
+        The second is much shorter, and so quicker to search for other report formats.
+        """
         for (_, block), (_, raw), rest in zip(self._tidied, self._raw, self._rests, strict=True):
             yield block, rest if block is raw else _without_rows(block)
 
@@ -69,7 +76,10 @@ class Piece(Input):
 
 
 def _has_tidy_rows(block: str, rest: str) -> bool:
-    """Returns whether most of a block is rows of time reports, which need no clean-up."""
+    """Returns whether a block is mostly GCC or LLVM timer rows, and has no colour codes.
+
+    Such rows need no cleaning. `rest` is the block without those rows.
+    """
     return 2 * len(rest) < len(block) and without_colours(block) is block
 
 
@@ -84,9 +94,10 @@ def each_piece(
     context: int = 0,
     split_long_lines: bool = False,
 ) -> Iterator[_Result]:
-    """Calls `work` on each piece of the input, in worker processes if it is long.
+    """Cuts the input into chunks, and yields the result of `work` for each chunk, in order.
 
-    Yields the results in order. `context` is how many blocks a piece shares with each neighbour.
+    Worker processes are used if there are several chunks. `context` is how many blocks of lines a
+    chunk also gets from each neighbour.
     """
     cuts = _cuts(source, source.encoded_blocks(split_long_lines=split_long_lines), context)
     first_two = list(islice(cuts, 2))

@@ -109,7 +109,10 @@ class _Reader:
         return profile
 
     def _sums_by_node(self, unit: int) -> dict[int, list[int]]:
-        """Adds each sample's stack to the profile, and returns the summed values for each stack."""
+        """Adds each pprof sample's stack to the profile's stack tree, and sums the samples' values.
+
+        Returns a map from stack node id to the sums, one for each pprof sample type.
+        """
         width, is_dropped = len(self._message.sample_type), self._drop_rule()
         sums: dict[int, list[int]] = {}
         for sample in self._message.sample:
@@ -143,7 +146,9 @@ class _Reader:
             if any(name == metric.name for metric in metrics):
                 name = f"{name}_{column + 1}"
             if any(values[column] < 0 for values in sums):
-                self._builder.warn(f"{self._name}: {name} has negative values, and is left out")
+                self._builder.warn(
+                    f"{self._name}: the metric {name} has negative values, and is left out"
+                )
             else:
                 self._builder.declare(name, unit)
                 metrics.append(_Metric(column, name, divisor))
@@ -197,7 +202,8 @@ class _Reader:
         dropped, kept = _simple_pattern(drop), _simple_pattern(keep)
         if not (dropped and kept):
             self._builder.warn(
-                f"{self._name}: ignored the drop_frames pattern, which is too complex"
+                f"{self._name}: ignored the drop_frames pattern, which is too complex or invalid; "
+                "the functions that this pprof profile asks to hide are shown"
             )
             return None
 
@@ -234,7 +240,11 @@ def _simple_pattern(pattern: str) -> re.Pattern[str] | None:
 
 
 def _pruned(frames: list[_Frame], is_dropped: Callable[[str], bool]) -> list[_Frame]:
-    """Truncates a stack at the first dropped function below a kept one, as pprof does."""
+    """Applies pprof's `drop_frames` rule to a stack, given outermost frame first.
+
+    The stack is cut off before the first function that `is_dropped` matches. As in pprof, matches
+    at the very start of the stack are kept.
+    """
     has_caller = False
     for depth, frame in enumerate(frames):
         if not (frame.function and is_dropped(frame.function)):

@@ -1,4 +1,4 @@
-"""Adds the warnings and the kinds of rows that several parsers need to a `ProfileBuilder`."""
+"""Helpers that several parsers use to add warnings and rows to a `ProfileBuilder`."""
 
 import posixpath
 from collections import Counter
@@ -19,12 +19,12 @@ def warner(builder: ProfileBuilder, input_name: str) -> Warn:
 
 
 def line_entry(builder: ProfileBuilder, file: str, line: int) -> int:
-    """Returns the id of the row for a source line, in the view `lines`."""
+    """Returns the id of a source line's row in the profile's `lines` table, adding it if new."""
     return builder.entry("lines", f"{posixpath.basename(file)}:{line}", file=file, line=line)
 
 
 class DistinctEntries:
-    """Adds a separate row on every call, so that two functions with one name are not summed."""
+    """Creates a new profile row for each `add`, so functions of one name are not summed."""
 
     def __init__(self, builder: ProfileBuilder, view: str = "functions") -> None:
         self._builder, self._view = builder, view

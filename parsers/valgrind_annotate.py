@@ -47,7 +47,7 @@ _START_UP = ("(below main)", "_start", "__libc_start_main")  # they do next to n
 _MOST_UNLISTED_PARTS = 20  # files inlined into one function that cost too little to be listed
 _MAY_LACK_CALLS = (
     "The report lists this function under two paths, so its total may lack the calls from its own "
-    "file. Run callgrind_annotate in another folder, or open the raw file."
+    "file. Run callgrind_annotate in another folder, or open the raw callgrind.out file."
 )
 
 
@@ -164,7 +164,10 @@ class _Reader:
             self.end_excerpt()
 
     def _row(self, text: str, number: int) -> tuple[str, Costs, str] | None:
-        """Parses a row of a Valgrind report into its `<` or `>` mark, its costs and its label."""
+        """Parses a row of callgrind_annotate or cg_annotate into (mark, costs by event, label).
+
+        The mark is a leading `<` or `>`, or "". Returns None if the text is not a row.
+        """
         match = _row_pattern(len(self._events)).fullmatch(text) if self._events else None
         if not match:
             return None
@@ -180,7 +183,7 @@ class _Reader:
         self._callers = []
 
     def _end_listing(self) -> None:
-        """Records that the current annotated source file ended normally, and so is complete."""
+        """Records that the annotated source file being read is complete, unless it had a gap."""
         report = self.reports[-1]
         if self._read_row == self._read_source_line and not self._has_gap:
             report.whole_sources.append(self._file)
@@ -263,10 +266,10 @@ class _Reader:
             self._next_line += 1
 
     def _read_line_mark(self, number: int) -> None:
-        """Handles a `-- line N --` mark in annotated source.
+        """Handles a `-- line N --` mark in Valgrind's annotated source.
 
-        Before an excerpt, it gives the first line number. After one, it shows whether lines are
-        missing.
+        Before an excerpt of source, N is the excerpt's first line number. After an excerpt, N must
+        be its last line number. Otherwise lines are missing, and the excerpt is discarded.
         """
         if not self._excerpt:
             self._next_line = number
@@ -410,9 +413,10 @@ class _Functions:
             self._builder.add(entry, self._unit, own=_summed(row.costs for row in rows))
 
     def add_totals(self) -> None:
-        """Adds the inclusive cost of each function.
+        """Adds each function's inclusive cost from a `callgrind_annotate --inclusive=yes` report.
 
-        The report's row for a function's own file already includes the rows for inlined files.
+        A function has a row for its own file, and one for each file that it inlined code from. The
+        first already includes the others, so the rows are not simply summed.
         """
         event = next(iter(self._report.by_file[0].costs))
         smallest = min(row.costs.get(event, 0) for row in self._report.by_file)
@@ -446,9 +450,11 @@ class _Functions:
 
 
 def _defining_files(rows: list[FunctionRow]) -> set[str]:
-    """Returns the files that define the functions of one name, given the report's rows for it.
+    """Returns the source files that define a function, given its rows in a Valgrind report.
 
-    Only a defining file's row names a binary. Without such rows, the suffix of the file decides.
+    There are several if different functions share the name. Files that only supplied inlined code
+    are excluded: only a defining file's row names a binary. If no row names one, a suffix such as
+    `.cpp` decides.
     """
     files = [row.place.file for row in rows]
     sources = [row.place.file for row in rows if row.object] or list(filter(is_source, files))
@@ -460,7 +466,11 @@ def _defining_files(rows: list[FunctionRow]) -> set[str]:
 
 
 def _rows_of_one_file(rows: list[FunctionRow], file: str) -> list[FunctionRow]:
-    """Returns the two rows that name `file` by its short and its full path, or [] if not both."""
+    """Returns a function's two rows if callgrind_annotate lists it twice for the same `file`.
+
+    The row with the relative path comes first, then the row with the full path. Returns [] if there
+    is no such pair.
+    """
     twins = [row for row in rows if _short_path(row.place.file, {file})]
     twins.sort(key=lambda row: len(row.place.file))
     return twins if len(twins) == 2 and twins[0].place.file != twins[1].place.file else []

@@ -1,10 +1,10 @@
-"""The pool of worker processes that parses many files, or the pieces of one long text.
+"""The pool of worker processes that parses many files, or the chunks of one long text.
 
-Workers are fresh interpreters. A fork could inherit a lock from the thread that is importing the
-screen, and `multiprocessing` would run the main module again and outlive a killed parent.
+Workers are fresh interpreters. A fork could inherit a lock held by the thread that imports the
+terminal UI, and `multiprocessing` would run the main module again and outlive a killed parent.
 
 Each request and each result is pickled into an unnamed file, whose descriptor is sent over a
-socket. So neither side ever waits for the other to read.
+socket. So a sender never waits for the receiver to read.
 """
 
 from __future__ import annotations
@@ -80,7 +80,7 @@ class _Worker:
         return sum(task.size for task in self.pending)
 
     def end(self) -> str:
-        """Kills the process if it still runs, and returns how it ended."""
+        """Kills the worker if it still runs, and returns its signal or exit status as text."""
         self.connection.close()
         self._process.kill()
         status = self._process.wait()
@@ -103,7 +103,10 @@ class Pool(Generic[_Item, _Result]):
     on_wait: Callable[[], None] = lambda: None  # called often; it may raise, to cancel
 
     def map(self, items: Iterable[_Item], worker_count: int) -> Generator[_Result]:
-        """Yields the results in order. Closing the generator ends the workers."""
+        """Processes `items` in `worker_count` worker processes, and yields the results in order.
+
+        Closing the generator kills the workers.
+        """
         self._workers: list[_Worker] = []
         tasks: deque[_Task[_Item, _Result]] = deque()
         new_tasks = map(self._task_for, items)
@@ -162,7 +165,7 @@ class Pool(Generic[_Item, _Result]):
                 return
 
     def _collect_answers(self, milliseconds: int) -> None:
-        """Receives all answers that have arrived. If there is none, it waits that long for one."""
+        """Receives all results that workers have sent, waiting up to `milliseconds` for one."""
         while self._workers:
             by_descriptor = {worker.connection.fileno(): worker for worker in self._workers}
             poll = select.poll()
@@ -186,7 +189,11 @@ class Pool(Generic[_Item, _Result]):
         worker.has_started = True  # its first message says only that
 
     def _replace(self, worker: _Worker) -> None:
-        """Hands a dead worker's tasks back, except the one that it died of, and starts another."""
+        """Removes a dead worker, and leaves its unfinished tasks for this process to run.
+
+        If the worker died during a task and `on_death` is set, `on_death` supplies that task's
+        result, and a new worker is started.
+        """
         self._workers.remove(worker)
         cause = worker.end()
         for task in worker.pending:
@@ -214,7 +221,10 @@ def _send(connection: socket.socket, value: object) -> None:
 
 
 def _receive(connection: socket.socket) -> IO[bytes] | None:
-    """Returns the file of the next message, or None if it has none."""
+    """Receives one message, and returns the open file whose descriptor came with it, if any.
+
+    Raises EOFError if the other process has closed the connection.
+    """
     message, descriptors, _, _ = socket.recv_fds(connection, 1, 1)
     if not message:
         raise EOFError
@@ -222,7 +232,10 @@ def _receive(connection: socket.socket) -> IO[bytes] | None:
 
 
 def serve() -> None:
-    """Answers the requests that arrive on the socket at standard input. This is the worker."""
+    """Runs a worker's main loop: executes each request from the parent, and sends the result.
+
+    Standard input is the socket that connects the two processes.
+    """
     parent = socket.socket(fileno=0)
     Thread(target=_exit_with, args=(parent,), daemon=True).start()
     parent.sendall(b".")
@@ -239,7 +252,10 @@ def serve() -> None:
 
 
 def _exit_with(parent: socket.socket) -> None:
-    """Exits when the parent does, even by SIGKILL, which closes the connection."""
+    """Blocks until the socket to the parent closes, and then exits this worker process.
+
+    The socket closes however the parent ends, even by SIGKILL.
+    """
     poll = select.poll()
     poll.register(parent, select.POLLHUP)
     poll.poll()

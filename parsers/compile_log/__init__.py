@@ -65,10 +65,10 @@ def _profile(input: Input, parts: Iterable[LogPart]) -> Profile:
 
 
 class _UnitWriter:
-    """Writes time reports into a profile.
+    """Writes compilers' time reports into a profile, as one unit (compilation) per report.
 
-    Timer rows are added as the log is read. Each report's unit is added at the end, once the
-    compilation that printed the report is known.
+    Timer rows are added as the log is read. The units are added at the end, once it is known which
+    compilation printed each report.
     """
 
     def __init__(self, builder: ProfileBuilder, input_name: str) -> None:
@@ -143,6 +143,7 @@ class _UnitWriter:
             others = ", or an earlier one" if shown != candidates else ""
             self._builder.note(
                 row,
-                f"The log does not say which compile printed this. It may be {', '.join(shown)}"
+                "The log does not say which compile printed this time report. It may be "
+                f"{', '.join(shown)}"
                 f"{others}. With `make -O` or ninja, each report follows its own command.",
             )

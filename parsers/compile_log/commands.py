@@ -20,7 +20,7 @@ _REDIRECTION = re.compile(r"\d?[<>]+")
 
 @dataclass
 class LoggedCommand:
-    """One run of a compiler driver."""
+    """One invocation of a compiler driver, such as `g++`, that appears in a build log."""
 
     sources: list[str | None] = field(default_factory=list)  # one for each report; None if unnamed
     output: str | None = None

@@ -41,7 +41,7 @@ def read(input: Input, warn: Warn) -> Iterator[TimeReport]:
 
 
 def _documents(input: Input) -> Iterator[tuple[int, str]]:
-    """Yields the text from each SARIF document's start to the next, with its line number."""
+    """Splits the input into SARIF documents, and yields (first line number, text) for each."""
     first_line, pieces = 1, []
     for line, block in input.blocks():
         rest, *starts = block.split(_DOCUMENT)
@@ -54,7 +54,10 @@ def _documents(input: Input) -> Iterator[tuple[int, str]]:
 
 
 def _items(opening: re.Pattern[str], text: str) -> Iterator[dict[str, Any]]:
-    """Yields the objects of the JSON array that `opening` finds, up to the first damaged one."""
+    """Yields the objects of a JSON array in `text`, stopping at the first damaged object.
+
+    The regex `opening` matches the array's key and its `[`.
+    """
     if not (match := opening.search(text)):
         return
     position = match.end()
@@ -74,7 +77,7 @@ def _report(text: str, line: int, warn: Callable[[str], None]) -> TimeReport:
         name, cost = item.get("name"), _cost(item.get("elapsed"))
         has_other_metrics = rows.names and cost.keys() != rows.columns.keys()
         if not isinstance(name, str) or not cost or has_other_metrics:
-            warn("a timer with no name or no valid times is left out")
+            warn("in GCC's SARIF time report, a timer with no name or no valid times is left out")
         elif name == "TOTAL":
             total = cost
             break
@@ -83,7 +86,7 @@ def _report(text: str, line: int, warn: Callable[[str], None]) -> TimeReport:
             for metric, value in cost.items():
                 rows.columns.setdefault(metric, []).append(value)
     if not rows.names and not total:
-        warn("the report ends before its first timer")
+        warn("the report ends before its first GCC timer")
         return TimeReport(FORMAT, line, line, {}, {}, torn=True)
     rows.columns = rows.columns or {metric: [] for metric in total or ()}
     report = make_report(FORMAT, (line, line), rows, total, warn)

@@ -54,9 +54,9 @@ class Layout(NamedTuple):
     memory: str  # "kB" up to GCC 10, "scaled" from 11, and "" in GCC 3
 
     def metrics(self, heading: str) -> tuple[str, ...]:
-        """Returns the metric of each column.
+        """Returns the metric name, such as `wall` or `memory`, of each column of a GCC time report.
 
-        GCC 8 to 14 may name three times in the heading, and print only one.
+        In GCC 8 to 14, the heading may name three time columns although the rows have only one.
         """
         if self.words:
             times = tuple(_METRICS[word] for word in self.words)
@@ -179,7 +179,7 @@ _Value = TypeVar("_Value")
 
 
 class _Memo(dict[str, _Value]):
-    """A cache that calls `convert` once for each distinct string, and is emptied when too large."""
+    """A dict that computes a missing key's value with `convert`, and clears itself if too large."""
 
     def __init__(self, convert: Callable[[str], _Value]) -> None:
         self._convert = convert

@@ -27,7 +27,7 @@ def read(input: Input, warn: Warn) -> Iterator[TimeReport]:
                 continue
             if not table.rows and not table.total:
                 if table.heading:
-                    warn(table.first_line, "the report ends before its first row")
+                    warn(table.first_line, "the report ends before its first row of GCC timers")
                     yield _torn_report(table)
                 continue
             report = _report(table, partial(warn, table.first_line))
@@ -55,7 +55,10 @@ def _overlapping_tables(tables: Iterable[GccTable]) -> Iterator[list[GccTable]]:
 
 
 def _resumes(table: GccTable, earlier: list[GccTable]) -> bool:
-    """Returns whether a table with no heading is the rest of an earlier, interrupted table."""
+    """Returns whether a GCC timer table with no heading is the rest of one of the `earlier` tables.
+
+    That happens when other output, as in a parallel build, interrupts a time report.
+    """
     headed = [other for other in earlier if other.heading]
     if table.heading or not (table.closed or table.rows) or all(other.closed for other in headed):
         return False
@@ -64,9 +67,10 @@ def _resumes(table: GccTable, earlier: list[GccTable]) -> bool:
 
 
 def _torn_count(group: list[GccTable]) -> int:
-    """Returns how many of the group's first tables must be discarded as interleaved output.
+    """Returns how many of the first GCC timer tables in `group` must be discarded as corrupted.
 
-    That is every table up to the last sign of interleaving, because a damaged row can look intact.
+    `group` holds tables that parallel compilers may have printed at the same time. Every table up
+    to the last sign of interleaved output is discarded, because a damaged row can look intact.
     """
     for count in range(len(group), 0, -1):
         table = group[count - 1]
@@ -134,7 +138,7 @@ def _report(table: GccTable, warn: Callable[[str], None]) -> TimeReport:
     totals = values_of(table.total, table.layout) if table.total else []
     total = dict(zip(metrics, totals, strict=False))
     if not table.heading and rows.names[:1] != ["phase setup"]:
-        warn("the report has no heading, so its first rows may be missing")
+        warn("GCC's time report has no heading, so its first rows may be missing")
     printed = (
         {} if total else dict(zip(metrics, zip(*table.percentages(), strict=False), strict=False))
     )

@@ -1,4 +1,8 @@
-"""Sorts GCC's timers into phases and passes, which each add up to TOTAL, and overlapping timers."""
+"""Sorts the timers of GCC's -ftime-report into three tables: phases, passes and overlapping.
+
+The phases add up to the report's TOTAL, and so do the passes. Overlapping timers measure time that
+other timers count too.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -74,14 +78,17 @@ def make_report(
         source = "its rounded phases" if from_phases else "the rounded rows that were read"
         if _scale_up(report, rows, percentages or {}):
             source = "the rows' rounded percentages, and is an estimate"
-        warn(f"the report ends before its TOTAL; the total shown comes from {source}")
+        warn(f"the report ends before its TOTAL line; the total shown comes from {source}")
     elif _exceeds(passes, total):
-        warn("the passes add up to more than TOTAL, so some of them overlap")
+        warn("in GCC's time report, the passes add up to more than TOTAL, so some of them overlap")
     elif passes.names and (listed := _falls_short(passes, total)):
-        warn(f"the passes add up to only {listed:.0%} of TOTAL, so some rows seem to be missing")
+        warn(
+            f"in GCC's time report, the passes add up to only {listed:.0%} of TOTAL, so some rows "
+            "seem to be missing"
+        )
         is_whole = False
     if total is not None and _exceeds(phases, total):
-        warn("the phases add up to more than TOTAL, so some of them overlap")
+        warn("in GCC's time report, the phases add up to more than TOTAL, so some of them overlap")
     if is_whole or (passes.names and (phases.names or report.total != _sums(passes))):
         _add_remainder(passes, report.total)
         report.notes["passes", UNACCOUNTED] = _DROPPED if is_whole else _NOT_READ
@@ -97,9 +104,10 @@ def mark_checking(report: TimeReport, warn: Callable[[str], None]) -> None:
 
 
 def _scale_up(report: TimeReport, rows: Timers, percentages: Mapping[str, Sequence[int]]) -> bool:
-    """Raises a truncated report's totals where GCC's printed percentages prove them too low.
+    """Increases the estimated totals of a GCC time report that ends before its TOTAL line.
 
-    Returns whether any total was raised.
+    A total is increased if the percentages that GCC printed in the rows prove it too low. Returns
+    whether any total changed.
     """
     wholes, unbounded = {}, []
     for metric, column in rows.columns.items():
@@ -124,10 +132,10 @@ def _scale_up(report: TimeReport, rows: Timers, percentages: Mapping[str, Sequen
 
 
 def _falls_short(passes: Timers, total: Mapping[str, float]) -> float | None:
-    """Returns the fraction of TOTAL that the passes add up to, if rows seem to be missing.
+    """Detects missing rows in a GCC time report, by comparing the passes' sum with TOTAL.
 
-    Returns None if the tiny timers that GCC omits explain the gap. Only the first time column is
-    checked.
+    Returns the sum as a fraction of TOTAL if rows seem to be missing, or None if the tiny timers
+    that GCC omits explain the gap. Only the first time column is checked.
     """
     metric = next((metric for metric in passes.columns if metric != "memory"), None)
     if metric and (listed := sum(passes.columns[metric])) < 0.9 * total[metric] - _MOST_DROPPED:
@@ -153,9 +161,10 @@ def _generate_holds_phases(rows: Timers, total: Mapping[str, float] | None) -> b
 
 
 def _split(rows: Timers, kinds: Sequence[str]) -> dict[str, Timers]:
-    """Splits the timers by view, where `kinds` gives the view of each row.
+    """Splits GCC's timers into the tables "phases", "passes" and "overlapping", keyed by name.
 
-    Consecutive rows mostly have the same view, so they are copied as slices.
+    `kinds` names the table of each row. Consecutive rows mostly go to the same table, so they are
+    copied as slices.
     """
     views = {view: Timers([], {metric: [] for metric in rows.columns}) for view in _VIEWS}
     end = 0
@@ -188,10 +197,10 @@ def _add_remainder(passes: Timers, total: Mapping[str, float]) -> None:
 
 
 def _name_overlaps(report: TimeReport, names: Sequence[str], kinds: Sequence[str]) -> None:
-    """Renames GCC's overlapping timers for display.
+    """Renames, for display, those GCC timers whose time other timers count too.
 
-    The leading `|` is removed. A row of -ftime-report-details becomes "child (under parent)", and
-    is linked to its parent pass.
+    The leading `|` with which GCC marks them is removed. A row of -ftime-report-details becomes
+    "child (under parent)", and is linked to its parent pass.
     """
     overlapping = report.views["overlapping"]
     shown = overlapping.names = [name.lstrip("|") for name in overlapping.names]

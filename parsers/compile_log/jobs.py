@@ -17,7 +17,10 @@ _FAILED = re.compile(r"(?:\*\*\* )?\[(?:[^\]]*?:\d++: )?([^\]]++)\] ")
 
 @dataclass(eq=False)
 class LoggedCompile:
-    """A compilation that a build log shows starting. Its time reports may follow after `line`."""
+    """A compilation whose start a build log shows, at line number `line`.
+
+    The compilation's time reports, if any, come later in the log.
+    """
 
     line: int
     sources: list[str | None]  # one for each report; the object file if the log names no source
@@ -31,9 +34,10 @@ class LoggedCompile:
 
 @dataclass
 class JobEnd:
-    """A log line that shows that the compilations of an output file or a CMake target have ended.
+    """A line of a build log that shows that some compilations have ended.
 
-    If neither `output` nor `target` is set, the previous ninja or Bazel step has ended.
+    These are the compilations of the file `output` or of the CMake target `target`. If neither is
+    set, they are those of the previous ninja or Bazel step.
     """
 
     line: int
@@ -152,10 +156,10 @@ class JobReader:
                 self._libtool_calls.add(job)
 
     def _take_announced(self, output: str | None, source: str | None) -> LoggedCompile | None:
-        """Finds the compilation that a status line such as `CC x.o` announced for this command.
+        """Matches a compiler command in a build log with an earlier status line, such as `CC x.o`.
 
-        The compilation is removed from those that still await their command. Returns None if none
-        matches.
+        `output` and `source` are the command's files. Returns the compilation that the status line
+        announced, which then cannot be matched again, or None if there is no such line.
         """
         for path in filter(None, (output, source)):
             path = path.replace("\\", "/")

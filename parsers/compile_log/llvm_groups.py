@@ -138,11 +138,11 @@ class Group:
 
     @cached_property
     def nested(self) -> dict[str, Cost]:
-        """Returns the timers whose time is also counted in other timers of this group.
+        """Returns, by name, the LLVM timers whose time other timers of this table count too.
 
-        In LLVM releases that print dots around the table's title, the new pass manager never pauses
-        a timer. A wrapper then includes its passes, and a pass or analysis includes the analyses
-        that it requests.
+        This happens in LLVM releases that print dots around the table's title, where the new pass
+        manager never pauses a timer. A pass that runs other passes then includes their time, and a
+        pass or analysis includes the analyses that it requests.
         """
         if self.kind is not Kind.NEW_PASSES or self.title == PASS_TITLE:
             return {}
@@ -155,7 +155,7 @@ class Group:
 
     @cached_property
     def cost(self) -> Cost:
-        """Returns the group's cost, with nothing counted twice."""
+        """Returns this LLVM timer table's total by metric, counting nested timers once."""
         may_hide_nested = self.kind is Kind.NEW_PASSES and self.title != PASS_TITLE
         if self.nested or not self.total or (may_hide_nested and not self.complete):
             return add_up(self.disjoint.values())

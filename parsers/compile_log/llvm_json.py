@@ -117,7 +117,10 @@ def _objects(input: Input) -> Iterator[_Object]:
 
 
 def _groups(timers: _Object) -> tuple[list[Group], bool]:
-    """Returns the timer groups in a JSON object, and whether all its members are well-formed."""
+    """Parses one JSON object of LLVM timers into timer groups, such as passes and analyses.
+
+    Returns the groups, and whether all members of the JSON object are well-formed.
+    """
     text, end = " ".join(timers.lines), 0
     groups: dict[str, Group] = {}
     timer = ""

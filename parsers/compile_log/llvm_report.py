@@ -1,4 +1,8 @@
-"""Turns the nested timer groups of one LLVM process into phases, passes and overlapping timers."""
+"""Sorts the timers of one LLVM process into three tables: phases, passes and overlapping.
+
+LLVM prints its timers in groups that nest. Overlapping timers measure time that other timers count
+too.
+"""
 
 from __future__ import annotations
 
@@ -53,7 +57,8 @@ Rows = dict[str, Cost]
 def make_report(format: str, groups: list[Group], first_line: int, last_line: int) -> TimeReport:
     """Builds the time report of the LLVM process that printed these timer groups.
 
-    The report is marked as torn if its total time is unknown.
+    If the process's total time is unknown, the report is marked `torn`, so that its numbers are not
+    used.
     """
     lost_whole = any(group.torn and group.kind is Kind.WHOLE for group in groups)
     groups = [group for group in groups if not group.torn]
@@ -154,7 +159,11 @@ def _clang_phases(whole: Cost, stages: Rows, complete: bool) -> Rows:
 
 
 def _tool_phases(top: list[Group]) -> Rows:
-    """Returns phases for opt, llc or a linker, which time none: one for each top-level group."""
+    """Derives phases for opt, llc or a linker, which unlike Clang have no phase timers.
+
+    Returns each phase's cost by name, with one phase for each top-level timer group in `top`.
+    Returns {} if that gives fewer than two phases.
+    """
     # Alone, the legacy manager's group may hold optimizations, code generation or both.
     both = {group.kind for group in top}.issuperset(PASS_KINDS)
     names = {
@@ -167,9 +176,10 @@ def _tool_phases(top: list[Group]) -> Rows:
 
 
 def _top_level(groups: list[Group], has_total: bool) -> list[Group]:
-    """Returns the timer groups whose rows go into the table of passes.
+    """Returns the LLVM timer groups whose rows go into ctview's table of passes.
 
-    If an excerpt has neither a total nor a group of passes, its nested groups are used.
+    Groups that only break down one pass, such as register allocation, are normally excluded. They
+    are used if a pasted excerpt has neither a total time nor a group of passes.
     """
     top = [group for group in groups if group.kind in (*PASS_KINDS, Kind.PARSING)]
     if has_total or any(group.kind in PASS_KINDS for group in top):
@@ -203,8 +213,11 @@ def _unaccounted_note(rest: Cost, phases: Rows, is_clang: bool) -> str:
         return "Time that no row accounts for, because rows are rounded or missing from the report."
     front = sum(cost["wall"] for name, cost in phases.items() if name in _FRONT_PHASES)
     if front > rest["wall"] / 2:
-        return "Mostly the front end, which has no pass timers. -ftime-trace breaks it down."
-    return "The front end, which has no pass timers, and back-end time outside the passes shown."
+        return "Mostly the front end: Clang has no pass timers for it. -ftime-trace breaks it down."
+    return (
+        "Time in Clang's front end, which has no pass timers, and back-end time outside the "
+        "passes shown."
+    )
 
 
 def _timers(rows: Rows) -> Timers:

@@ -37,7 +37,10 @@ _MAX_STRAY_LINES = 20
 
 
 def read_groups(blocks: Iterable[tuple[int, str]], warn: Warn) -> Iterator[Group]:
-    """Yields LLVM's timer tables in order. A table interleaved with other output is marked torn."""
+    """Yields LLVM's timer tables in the text, in order.
+
+    A table that is interleaved with other output has `torn` set, so that its numbers are not used.
+    """
     table: _TableReader | None = None
     before: deque[tuple[int, str]] = deque(maxlen=4)
     unused_titles = 0
@@ -114,10 +117,12 @@ def _number(text: str | None) -> float:
 
 @lru_cache(maxsize=32)
 def _plain_rows(times: tuple[str, ...], counters: int) -> re.Pattern[str]:
-    """Returns a regex that matches one intact row of an LLVM timer table, or all remaining text.
+    """Returns a regex for `findall` that matches one intact row of an LLVM timer table.
 
-    Its groups are the whole row, the needed times, the percentage of wall time, the counters and
-    the timer's name.
+    At any other line, the regex consumes all remaining text, which ends the search. `times` names
+    each time column's metric, or has "" for a column to skip. The capture groups are the whole row,
+    the named times, the percentage of wall time, the counters (such as memory) and the timer's
+    name.
     """
     time, share = r"[0-9]{1,9}+\.[0-9]{4}", r"[0-9]{1,3}+\.[0-9]"
     cells = "".join(
@@ -205,9 +210,11 @@ class _TableReader:
         return self._ended
 
     def _resolve_stray_lines(self) -> None:
-        """Handles text between two rows, which is a wrapped name, an ellipsis or other output.
+        """Handles the lines of other text found between two rows of an LLVM timer table.
 
-        A wrapped name is joined to the row above. Other output discards that row.
+        The rest of a wrapped timer name is joined to the row above, and an ellipsis is ignored.
+        After any other text, the row above is discarded, since another program may have written
+        into its name.
         """
         stray, self._stray, rows = self._stray, [], self.group.rows
         if not rows or not any(map(str.isalnum, "".join(stray))):
@@ -301,6 +308,10 @@ class _TableReader:
         elif not group.complete:
             warn(group.last_line, f"{what} {'lacks rows' if self._ended else 'is cut short'}")
         if group.rows and group.title is None and not group.torn:
-            warn(group.first_line, f"{what} has no title; its kind was guessed from its rows")
+            warn(
+                group.first_line,
+                f"{what} has no title; its kind was guessed from its rows (passes, analyses and so "
+                "on)",
+            )
         if group.rows or group.torn:
             yield group

@@ -73,12 +73,12 @@ def _first_process(groups: Iterable[Group]) -> list[Group]:
 
 
 class GroupMatcher:
-    """Decides which of LLVM's timer groups in a log were printed by the same process.
+    """Decides which of LLVM's timer groups (tables) in a log were printed by the same process.
 
     Clang prints in bursts: after the optimizer, after the back end, and on exit. In a parallel
     build, the bursts of several compilers alternate even when every table is intact. So groups are
-    held until a compilation ends. The compilation is then given a group only if no other held group
-    of that kind fits into its time.
+    held until a compilation ends. A held group is assigned to that compilation only if it is the
+    one group of its kind whose time fits within the compilation's time.
     """
 
     def __init__(self, warn: Warn) -> None:
@@ -93,9 +93,10 @@ class GroupMatcher:
         self._uncertain = 0  # unfinished compilations that may have lost a group to interleaving
 
     def state(self) -> tuple[int, ...]:
-        """Returns the state that affects later reports.
+        """Returns a snapshot of whatever in this matcher affects how later LLVM reports are read.
 
-        Readers of adjacent pieces of a log compare it, to check that they agree at the boundary.
+        A long log is parsed in parallel chunks. The snapshots from adjacent chunks are compared, to
+        check that both read the text at their boundary in the same way.
         """
         doubts = self._seen_torn, self._uncertain, self._unassigned.total()
         return (*doubts, *(group.first_line for group in self._groups))
@@ -148,9 +149,10 @@ class GroupMatcher:
         return True
 
     def _finished_tool_run(self, following: Group) -> list[Group]:
-        """Returns the held timer groups of a run of opt, llc or a linker, if `following` ends it.
+        """Returns the timer groups of an opt, llc or linker process that has just ended, or [].
 
-        Unlike Clang, these tools print no final table, so the end must be inferred.
+        Unlike Clang, these tools print no final table. So the end is inferred from `following`, the
+        next timer group in the log.
         """
         if following.kind is Kind.WHOLE or self._pending(Kind.STAGES):
             return []
@@ -215,9 +217,9 @@ class GroupMatcher:
         return self._release(own + self._pending(Kind.OTHER))
 
     def _has_only_optimizer_groups(self) -> bool:
-        """Returns whether all held groups are the optimizer's.
+        """Returns whether all timer groups that await a compilation come from LLVM's optimizer.
 
-        Such groups may belong to another compiler, whose back end is still running.
+        Such groups may belong to another compiler process, whose back end is still running.
         """
         return all(group.kind in (Kind.NEW_PASSES, Kind.ANALYSES) for group in self._groups)
 
@@ -244,7 +246,7 @@ class GroupMatcher:
 
     def _leave_out(self, group: Group) -> None:
         self._analyses.pop(group, None)
-        self._warn(group.first_line, "skipped LLVM timers that match no compilation")
+        self._warn(group.first_line, "skipped LLVM timers that match no compilation in the log")
 
     def _release_oldest(self) -> Iterator[list[Group]]:
         oldest, run = self._groups[0], _first_process(self._groups)

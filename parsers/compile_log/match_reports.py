@@ -35,7 +35,11 @@ def attribute_reports(
     is_build: bool,
     has_lto: bool,
 ) -> None:
-    """Sets, on each report's `Attribution`, the compilation that printed it or the candidates."""
+    """Works out which compilation in a build log printed each time report.
+
+    The results are written into `reports`: the compilation if it is certain, and the candidates.
+    `events` are the starts and ends of compilations.
+    """
     has_lto |= any(report.stage == "link" for report in reports)
     running = _RunningJobs()
     previous_end = 0
@@ -127,10 +131,10 @@ class _RunningJobs:
         self._clear()
 
     def note_unexpected(self, report: Attribution, *, doubt: bool) -> None:
-        """Records a time report that no known compilation was expected to print.
+        """Records a time report that no compilation seen in the build log was expected to print.
 
-        The log then omits a job, which may have printed an earlier report. With `doubt`, the
-        earlier attributions are withdrawn.
+        So the log omits some compilation, which may also have printed an earlier report. If `doubt`
+        is set, the earlier reports therefore lose the compilations that they were matched with.
         """
         if doubt:
             report.candidates = list(self._history)

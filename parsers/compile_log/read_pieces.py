@@ -1,6 +1,7 @@
-"""Reads the time reports and build-tool lines of a log, in parallel pieces where possible.
+"""Reads the time reports and build-tool lines of a log, in parallel chunks where possible.
 
-If the pieces might give a different result than the whole log, the caller reads it whole.
+If parsing in chunks might change the result, `CannotCut` is raised, and the caller parses the log
+in one pass.
 """
 
 import heapq
@@ -25,7 +26,7 @@ _CONTEXT = 2  # blocks, which hold dozens of reports
 
 
 class _Span(NamedTuple):
-    """The line range of a time report, and the state of its reader after the report."""
+    """The line range of a time report in a log, and the parser's state just after that report."""
 
     first: int
     last: int
@@ -83,9 +84,10 @@ def _reports(text: Input, formats: set[str], warnings: list[_Warning]) -> Iterat
 
 
 def _read_piece(piece: Piece) -> tuple[LogPart, _Boundary | None, _Boundary | None]:
-    """Parses one piece of a log. Returns its contents and its view of the boundary at each end.
+    """Parses one chunk of a long build log. Returns (contents, start boundary, end boundary).
 
-    Adjacent pieces must agree on the boundary between them. None agrees with nothing.
+    A boundary describes the time reports next to a cut between chunks. The caller may join two
+    chunks only if both describe their shared cut alike. None means that the cut is unsafe.
     """
     blocks, own = list(piece.blocks()), piece.own
     formats = _formats(blocks)

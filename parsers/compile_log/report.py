@@ -1,4 +1,4 @@
-"""Holds compilers' time reports from parsing until they are matched with source files."""
+"""The data classes that hold parsed time reports until they are matched with source files."""
 
 from array import array
 from collections import defaultdict
@@ -58,7 +58,8 @@ class ReportedUnit:
 class ReportBatch:
     """A sequence of time reports, packed into a few arrays that pass quickly between processes.
 
-    Every report has an `Attribution`. Each report that is not torn also has a unit and rows.
+    Every report has an `Attribution`, which records its position in the log. A report that is not
+    `torn` (garbled or empty) also has an item in `units`, with its totals, and timer rows.
     """
 
     def __init__(self) -> None:

@@ -107,7 +107,7 @@ class _ReportWriter:
             if counts[first, first]:
                 self._builder.note(entry, _recursion_note(counts[first, first]))
             elif count and not first.entry:
-                self._builder.note(entry, "The count includes any recursive calls.")
+                self._builder.note(entry, "The call count includes any recursive calls.")
         self._add_line_rows({node: entries[start[node]] for node in nodes})
         for (caller, callee), count in counts.items():
             self._builder.link(entries[caller], entries[callee], count=count)
@@ -138,9 +138,10 @@ class _ReportWriter:
         return None if total is None else min(total * self._report.flat_heading.scale, self.whole)
 
     def _inclusive(self, graph_time: float) -> float:
-        """Scales an inclusive time from the call graph, and caps it at the time of the whole run.
+        """Converts an inclusive time in gprof's call graph from the table's unit to the profile's.
 
-        The sum of two rounded times can exceed the whole run.
+        The result is capped at the time of the whole run, which the sum of the rounded self and
+        children times can exceed.
         """
         return min(graph_time * self._report.graph_heading.scale, self.whole)
 
@@ -153,7 +154,8 @@ class _ReportWriter:
         for cycle, names in members.items():
             listed = first_few(names, _MEMBERS_NAMED)
             notes[cycle] = (
-                f"In cycle {cycle} ({listed}). Its total leaves out calls to the other members."
+                f"In cycle {cycle} ({listed}). Its total leaves out calls to the other members of "
+                "this cycle of recursive calls."
             )
         for entry in self._report.graph:
             if entry.symbol.whole_cycle and entry.symbol.cycle in notes:
@@ -203,9 +205,9 @@ def _least_whole(shares: list[tuple[float, float]]) -> float:
 
 
 def _per_call_unit(report: GprofReport) -> float | None:
-    """Returns the factor from gprof's per-call columns to its self column, or None if unknown.
+    """Returns the factor that converts gprof's per-call times to the unit of its self times.
 
-    For example, the factor is 0.001 for `ms/call`.
+    For example, the factor is 0.001 for `ms/call`. Returns None if the unit is unknown.
     """
     if printed := report.flat_heading.per_call_unit:
         return _PREFIXES[printed.removesuffix("s/call")]

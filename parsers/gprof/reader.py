@@ -31,7 +31,10 @@ _TEMPLATE = re.compile(r"(?:[\w*&]++ ){0,3}[^\s<]*+<(?!-)|\(anonymous\b")
 _LEADING_WORD = re.compile(r"\b(?:operator|virtual|thunk|constructors|destructors|keyed|to)$")
 
 _NO_ROWS = "the gprof report has no rows: it is cut short, or no code was compiled with -pg"
-_NO_SEPARATOR = "skipped the calls above: the line of dashes between two gprof entries is missing"
+_NO_SEPARATOR = (
+    "skipped the callers and callees listed just before this line: the line of dashes between two "
+    "gprof entries is missing"
+)
 
 
 class _Line(NamedTuple):
@@ -53,8 +56,8 @@ class _Line(NamedTuple):
 def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[_Line]:
     """Yields the non-blank lines of a gprof report, with spaces collapsed and wrapped rows joined.
 
-    In a quoted mail that was wrapped again, a `>` at the start of a line has been removed as
-    quoting. So the angle brackets in a complete name need not balance.
+    A mail client may wrap a C++ name just before a `>`, which ctview then removes as mail quoting.
+    So the angle brackets in a complete name need not balance.
     """
     numbers: list[int] = []
     pieces: list[str] = []
@@ -77,7 +80,11 @@ def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[_Line]:
 
 
 def _join_row(numbers: list[int], pieces: list[str], *, ended: bool) -> Iterator[_Line]:
-    """Yields the row `pieces[0]` joined with its continuation lines, and then the other lines."""
+    """Rejoins a gprof row that was wrapped, and yields it followed by the unrelated lines.
+
+    `pieces` are the row's first line and the lines below it, and `numbers` are their line numbers.
+    `ended` is whether the last of them ends in a newline.
+    """
     if not pieces:
         return
     used = 1
@@ -184,7 +191,11 @@ class _Reader:
         self._number, text = line.number, line.text
         if line.lost_brackets and not self._lost_brackets:
             self._lost_brackets = True
-            self._warn(line.number, "wrapped names have lost a `>` that was taken for mail quoting")
+            self._warn(
+                line.number,
+                "some wrapped names have lost a `>` that was taken for mail quoting, so C++ "
+                "template names may be incomplete",
+            )
         if line.cut:
             self._other(text)
         elif row := syntax.flat_row(text):
@@ -217,7 +228,11 @@ class _Reader:
 
     def _drop_callers(self) -> None:
         if self._table == "graph" and any(arc.own is not None for arc in self._callers):
-            self._warn(self._number, "skipped gprof callers whose function is missing")
+            self._warn(
+                self._number,
+                "skipped gprof callers whose function is missing: the call graph lacks the line "
+                "of the function that they call",
+            )
         self._callers = []
 
     def _start_report(self) -> None:

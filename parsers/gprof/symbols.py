@@ -12,7 +12,7 @@ from ctview.parsers.gprof.syntax import Arc, FlatRow, GprofReport, GraphEntry, S
 class Node:
     """A function in a gprof report or, with `gprof -l`, a range of instructions.
 
-    `own` is its self time, already multiplied by the table's scale.
+    `own` is its self time, already multiplied by any (K), (M) or (G) factor in the table's heading.
     """
 
     symbol: Symbol
@@ -65,9 +65,10 @@ def _graph_nodes(report: GprofReport) -> tuple[dict[int | None, Node], Calls]:
 
 
 def _calls_among(arcs: list[Arc], entry: GraphEntry) -> Iterator[Arc]:
-    """Yields those caller or callee lines of a call graph entry that really are calls.
+    """Yields those caller or callee lines of a gprof call graph entry that really are calls.
 
-    A line without times is a call only if it is recursive. Otherwise it is prose.
+    gprof omits the times only for recursive calls. Any other line without times is surrounding text
+    that happened to parse as a call.
     """
     for arc in arcs:
         recursive = arc.symbol == entry.symbol or arc.symbol.cycle is not None
@@ -123,7 +124,7 @@ def is_line_mode(nodes: list[Node]) -> bool:
 
 
 def functions_of(nodes: list[Node]) -> list[list[Node]]:
-    """Groups the rows of `gprof -l` by function, with each function's entry row first."""
+    """Groups the rows of `gprof -l` by function. Each group starts with the entry point's row."""
     by_name: defaultdict[str, list[Node]] = defaultdict(list)
     for node in nodes:
         by_name[node.symbol.name].append(node)

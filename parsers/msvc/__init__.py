@@ -147,9 +147,10 @@ class _Writer:
             builder.add_stack([row, builder.entry("phases", "Back end")], unit, {"wall": back})
 
     def add_without_owner(self, reports: list[MsvcReport]) -> None:
-        """Adds the rows of reports that cannot be attributed to a source file, as under /MP.
+        """Adds the rows of MSVC time reports whose source file is unknown, as under /MP, and warns.
 
-        Their time is already included in the totals of the compilations.
+        The rows add nothing to the build's total time, because the compilations' own totals already
+        include that time.
         """
         self.warn(
             f"under /MP the log does not say which source printed {len(reports)} of the reports; "
@@ -158,9 +159,10 @@ class _Writer:
         self._add_reports(reports, self._builder.add_unit(None, {}), None)
 
     def _add_reports(self, reports: list[MsvcReport], unit: int, root: list[int] | None) -> float:
-        """Adds the header, class and function rows of MSVC's reports to a unit.
+        """Adds the headers, classes and functions in MSVC's reports to the compilation `unit`.
 
-        Returns the seconds spent in headers that were added as stacks under `root`.
+        If `root` is given, headers are added as include stacks below those row ids. Returns the
+        seconds in these stacks.
         """
         in_headers, partial_views = 0.0, set()
         for report in reports:
@@ -220,9 +222,10 @@ class _Writer:
             self._builder.add(entry, unit, count=count)
 
     def _add_sums(self, view: str, nodes: list[_Node], unit: int) -> None:
-        """Adds the rows of a /d1reportTime list with their self and total times, without stacks.
+        """Adds the rows of a /d1reportTime list with self and total times, but no stacks.
 
-        Classes and functions cannot go into stacks, as the log does not say which header has them.
+        Classes and functions cannot be placed in the stacks of included headers, because the log
+        does not say which header defines them.
         """
         own: defaultdict[int, float] = defaultdict(float)
         totals, counts = _outermost_totals(nodes), Counter(node.path[-1] for node in nodes)
@@ -260,7 +263,10 @@ class _Writer:
         return self._builder.entry(view, path, file=path)
 
     def _path(self, raw: str) -> str:
-        """Returns the first spelling seen of a path, since Windows ignores case in file names."""
+        """Normalises a path, and returns it in the letter case in which the log first showed it.
+
+        Windows ignores case in file names, so one file may appear in several spellings.
+        """
         path = normal_path(raw.strip())
         return self._spellings.setdefault(path.lower(), path)
 
@@ -274,8 +280,9 @@ def _outermost_totals(nodes: list[_Node]) -> defaultdict[int, float]:
 
 
 def _costs(view: str, seconds: float) -> dict[str, float]:
-    """Returns the metrics for a row that MSVC's front end timed.
+    """Returns the costs, by metric, of a /d1reportTime row that took `seconds`.
 
-    Only functions also get `frontend`, because only they can have back-end time as well.
+    Every row gets `wall`. Rows of the "functions" table also get `frontend`, to tell this time from
+    the back-end time that only functions can have.
     """
     return {"wall": seconds, "frontend": seconds} if view == "functions" else {"wall": seconds}

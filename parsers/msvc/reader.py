@@ -49,7 +49,7 @@ _MOST_PENDING = 256  # reports that await their /Bt line; no machine runs more c
 
 
 class Stage(IntEnum):
-    """The last part of its output that an MSVC compilation has printed so far."""
+    """How far an MSVC compilation has got in printing its output. Members are in printing order."""
 
     NAME = 0
     SECTIONS = 1
@@ -104,7 +104,7 @@ class MsvcReport:
 
     @property
     def least_time(self) -> float:
-        """Returns a lower bound on the time of the front or back end that printed the report."""
+        """Returns a lower bound on the seconds that this report's MSVC front or back end took."""
         totals = [section.total or 0.0 for section in self.sections if not section.is_torn]
         return max([self.elapsed or 0.0, *totals])
 
@@ -133,10 +133,11 @@ def read_log(source: Input) -> MsvcLog:
 
 
 def _lines_by_project(source: Input) -> Iterator[tuple[str, str]]:
-    """Yields each line of the log with the number of the MSBuild project that printed it.
+    """Yields (MSBuild project number, line) for each line of an MSVC log.
 
-    Cleaning may have removed the `1>` prefix, so the raw text is read too. MSBuild's console logger
-    prints the number only where the project changes.
+    The number comes from a prefix such as `1>`, and is "" if there is none. `Input` may have
+    stripped that prefix, so the raw text is read too. MSBuild's console logger prints the number
+    only where the project changes.
     """
     project = ""
     for (_, block), (_, raw) in zip(source.blocks(), source.encoded_blocks(), strict=False):
@@ -250,9 +251,10 @@ class _Project:
         return self._current
 
     def _compilation_at(self, stage: Stage) -> Compilation:
-        """Advances the current compilation to a stage of its output, and returns it.
+        """Returns the MSVC compilation that is printing the part of its output named by `stage`.
 
-        If the output cannot be the current compilation's, a new unnamed compilation is started.
+        That is the current compilation, advanced to `stage`. If the output cannot be the current
+        compilation's, a new one with no source name is started.
         """
         compilation = self._current
         if compilation is None or compilation.stage >= stage or self._is_parallel:
@@ -269,9 +271,9 @@ class _Project:
         return report
 
     def _continue_report(self, report: MsvcReport) -> None:
-        """Undoes the match of a report with a /Bt line, when more of the report follows that line.
+        """Undoes an MSVC report's match with a /Bt line, because the report turns out to go on.
 
-        A /Bt line in the middle of a report must come from another compilation.
+        A /Bt timing line in the middle of a report must come from another compilation.
         """
         if report.is_timed:
             report.is_timed, report.is_ambiguous = False, True

@@ -5,7 +5,7 @@ from ctview.model.facts import COMPILER
 
 
 def add_source(builder: ProfileBuilder, source: str) -> int:
-    """Adds a unit with zero time for a source file that nvcc compiles, and returns its id.
+    """Adds nvcc's compilation of `source` to the profile, with zero time, and returns its unit id.
 
     For a link step, `source` lists all the source files.
     """

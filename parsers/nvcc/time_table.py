@@ -71,9 +71,10 @@ def _step(line: str) -> _Step | None:
 
 
 def _add_steps(builder: ProfileBuilder, steps: list[_Step]) -> list[int]:
-    """Adds a unit for each compilation in an `nvcc --time` table, and returns each step's unit.
+    """Adds the compilations in an `nvcc --time` table to the profile, with their steps' times.
 
-    Parallel compilations append to the same table, and so do later builds.
+    Returns, for each step, the unit id of its compilation. Parallel compilations append to the same
+    table, and so do later builds.
     """
     by_process: dict[tuple[str, str], int] = {}
     latest: dict[str, int] = {}  # by source

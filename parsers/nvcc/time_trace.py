@@ -99,7 +99,10 @@ def parse(source: Input) -> Profile:
                 "the times cover only the part that was traced"
             )
         if trace.skipped:
-            builder.warn(f"{source.name}: skipped events of an unknown form: {trace.skipped}")
+            builder.warn(
+                f"{source.name}: number of trace events skipped because of their unknown form: "
+                f"{trace.skipped}"
+            )
     return builder.build()
 
 
@@ -111,7 +114,7 @@ def _text(source: Input) -> str:
 
 
 def _traces(text: str) -> Iterator[_Trace]:
-    """Yields each nvcc trace in the text. The JSON of a failed compilation has no end."""
+    """Yields each nvcc trace in the text, even if a failed compilation left its JSON open."""
     decoder, position = json.JSONDecoder(strict=False), 0
     while start := detectors.NVCC_TRACE_START.search(text, position):
         if not (opening := _EVENTS_START.search(text, start.end())):
@@ -146,7 +149,7 @@ def _traces(text: str) -> Iterator[_Trace]:
 
 
 def _add_trace(builder: ProfileBuilder, trace: _Trace) -> list[int]:
-    """Adds a unit for each source file in an nvcc trace, and returns the units' ids."""
+    """Adds a compilation for each source file in an nvcc trace, and returns their unit ids."""
     units: dict[str, int] = {}
     counts = Counter[tuple[int, int]]()
     unit, reached = -1, inf
@@ -168,9 +171,10 @@ def _add_trace(builder: ProfileBuilder, trace: _Trace) -> list[int]:
 
 
 def _add_tool(builder: ProfileBuilder, unit: int, tool: _Tool, architecture: str) -> list[int]:
-    """Adds the time of one tool in an nvcc trace to a unit, as stacks.
+    """Adds the time of one tool that nvcc ran, such as ptxas, to the compilation `unit`, as stacks.
 
-    Returns a row id for each header inclusion and template instantiation, for counting.
+    Returns the row id of a header or template once per inclusion or instantiation, so that the
+    caller can count these.
     """
     name = tool.name or "NVRTC"  # that library is one nameless process
     # Of two equal spans, the later encloses the earlier. Other threads would count time twice.
@@ -209,7 +213,10 @@ def _charge(builder: ProfileBuilder, unit: int, stack: list[int], microseconds: 
 
 
 def _labels(span: _Event) -> list[tuple[str, str]]:
-    """Returns the (view, name) of each row that a trace event's time goes to, outermost first."""
+    """Returns the profile rows that an nvcc trace event's time goes to, outermost first.
+
+    Each row is (table name, row name), such as ("headers", "a.h").
+    """
     labels = [("passes", _PASSES[span.name])] if span.name in _PASSES else []
     detail = span.args.detail or span.args.name
     if span.name == _HEADER:

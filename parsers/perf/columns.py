@@ -37,12 +37,13 @@ _OF_A_GROUP = re.compile(r"[\d.,]++% {3}\d[.,]")
 _OF_TWO_COLUMNS = re.compile(r"[\d.,]++%(?: {5}\d| {4}\d\d| {3}100)[.,]")
 _ROUNDING = 0.005  # of one percentage
 _CHILDREN_ASSUMED = (
-    "the rows have no heading, so their percentages are assumed to be Children and Self; "
-    "if they are of a group of events, the costs are wrong, so include the heading"
+    "perf's rows have no heading, so their percentages are assumed to be Children and Self; "
+    "the costs shown are wrong if the columns are really different perf events, so include the "
+    "heading"
 )
 _OTHERS_LEFT_OUT = (
-    "the rows have no heading, so their first percentage is assumed to be Overhead and the others "
-    "are left out"
+    "perf's rows have no heading, so their first percentage is assumed to be Overhead and the "
+    "others are left out"
 )
 
 
@@ -77,7 +78,10 @@ class Columns:
 
     @cached_property
     def counts(self) -> list[str]:
-        """Returns the Samples and Period columns if the table has no percentages, or else []."""
+        """Returns the names of the perf table's count columns (Samples, Period).
+
+        Returns [] if the table has percentages, which are then used instead.
+        """
         return [] if self.shares else [name for name in self.names if name in COUNTS]
 
     @property
@@ -198,7 +202,10 @@ def _counted_row(line: str, columns: Columns, events: int) -> OverheadLine | Non
 
 
 def _keys_by_form(text: str) -> tuple[dict[str, str], str] | None:
-    """Returns the cells and the symbol of a perf row, guessing columns as there is no heading."""
+    """Parses the text after a perf row's percentages, guessing columns as there is no heading.
+
+    Returns (cells by column name, symbol), or None if the text does not look like a row.
+    """
     mark = SYMBOL_MARK.search(text)
     start = mark.start() if mark else len(text)
     cells, others = {}, []
@@ -308,9 +315,10 @@ class Hierarchy:
 
 
 class PercentLayout(NamedTuple):
-    """The index of the self cost among a perf row's percentages, and a warning if it is a guess.
+    """Which of the percentages in perf rows with no heading is the self cost.
 
-    If the index is not 0, the first percentage is the inclusive cost.
+    `own` is its index. If that is not 0, the first percentage is the inclusive cost. `warning` is a
+    message for the user if the choice is uncertain.
     """
 
     own: int
@@ -318,10 +326,10 @@ class PercentLayout(NamedTuple):
 
 
 def spacing_of(line: str) -> str:
-    """Classifies the gap after a perf row's first percentage.
+    """Classifies the gap after a perf row's first percentage, to tell what the second one means.
 
-    Returns "group" for the gap between the events of a group, "columns" for the wider gap between
-    two columns, and "" if it is neither.
+    Returns "group" for the narrow gap between perf events that were recorded as a group, "columns"
+    for the wider gap between two columns such as Children and Self, and "" if it is neither.
     """
     if _OF_A_GROUP.match(line):
         return "group"
@@ -331,7 +339,8 @@ def spacing_of(line: str) -> str:
 def layout_of(rows: Sequence[Sequence[float]], spacings: set[str]) -> PercentLayout:
     """Guesses which percentage is the self cost in perf rows that have no heading.
 
-    The numbers decide if they can. Otherwise `spacings`, the results of `spacing_of`, decide.
+    `rows` holds each row's percentages. If their values do not settle the question, the widths of
+    the gaps between them do: `spacings` holds the results of `spacing_of`.
     """
     width = min(map(len, rows))
     if width == 1:

@@ -35,9 +35,10 @@ def without_core(event: str) -> str:
 def metrics_of(
     builder: ProfileBuilder, events: Collection[str], without_period: Collection[str] = ()
 ) -> dict[str, Metric]:
-    """Declares a metric for each perf event, and returns the metrics by event.
+    """Declares a metric in the profile for each perf event, and returns the metrics by event.
 
-    An event in `without_period` is counted in samples, so even a clock event is not a time.
+    `without_period` lists the events whose samples lack perf's period (weight). Their metric is a
+    number of samples, even for a clock event, which is otherwise in seconds.
     """
     wanted = {event: _metric(event, event not in without_period) for event in events}
     users = Counter(metric.name for metric in wanted.values())

@@ -45,7 +45,10 @@ def parse(source: Input) -> Profile:
         if table.is_comparison:
             builder.warn(f"{source.name}:{table.line}: left out {_COMPARISON}")
     if not runs:
-        cause = "a perf report with no rows that ctview can read; make it with perf report --stdio"
+        cause = (
+            "a perf report with no rows that ctview can read; generate the report with perf "
+            "report --stdio"
+        )
         raise ParseError(source.name, cause, all_tables[0].line)
     if source.run is not None and (sides := by_heading(source, runs, lambda run: run[0].line)):
         runs = [*sides[0], *sides[1]]
@@ -62,7 +65,10 @@ def parse(source: Input) -> Profile:
     tables = [table for table in run if table.rows]
     if all(table.columns.counts for table in tables):
         return _profile_of_counts(builder, tables)
-    builder.warn(f"{source.name}: costs come from rounded percentages; perf script has exact ones")
+    builder.warn(
+        f"{source.name}: costs come from rounded percentages; for exact costs, open the output of "
+        "perf script"
+    )
     return _profile(builder, [table for table in tables if not table.columns.counts])
 
 
@@ -82,32 +88,43 @@ def _warnings(table: PerfTable, run: list[PerfTable]) -> Iterator[str]:
         yield f"perf lost {table.lost} samples"
     if not table.rows:
         if table.samples != "0":
-            yield f"the table of {table.event} has no rows of symbols"
+            yield f"perf's table of {table.event} has no rows of symbols"
         return
     if table.columns.counts:
         listed = sum(row.counts[0][0] for row in table.rows)
         if any(other.rows and not other.columns.counts for other in run):
-            yield f"the table of {table.event} is left out, as it alone has no percentages"
+            yield f"perf's table of {table.event} is left out, as it alone has no percentages"
         elif listed < (whole := _total_count(table, table.columns.counts[0])):
-            yield f"the rows cover {100 * listed / whole:.1f}%; the table is cut short or filtered"
+            yield (
+                f"the rows cover {100 * listed / whole:.1f}% of perf's total; the table is cut "
+                "short or filtered"
+            )
         return
     if table.warning:
         yield table.warning
     if fallback_share := table.columns.fallback_share:
         yield f"there is no Overhead column, so costs are the percentages under {fallback_share}"
     elif not _is_scaled(table):
-        yield "the table gives no event count for a single event, so costs are shown as percentages"
+        yield (
+            "perf's table has no `Event count` for one single event, so costs are shown as "
+            "percentages"
+        )
     if table.event.startswith("cpu_atom/") and not any("cpu_core/" in other.event for other in run):
         yield "this table covers only the efficiency cores; the table for cpu_core is missing"
     if not any(row.own for row in table.rows):
-        yield "the table has no Self column, so only totals are known"
+        yield "the table has no Self column, so only totals are known (costs that include callees)"
         return
     for event in range(len(table.events)):
         covered = sum(table.own(row, event) for row in table.rows)
         if covered < 100 - table.rounding:
-            yield f"the rows cover {covered:.1f}%; the table is cut short or filtered"
+            yield (
+                f"the rows cover {covered:.1f}% of perf's total; the table is cut short or filtered"
+            )
         elif covered > 100 + table.rounding:
-            yield f"the rows add up to {covered:.1f}%, so they are not self costs of one run"
+            yield (
+                f"the rows add up to {covered:.1f}%, so they are not self costs of one run; they "
+                "may include callees or mix several runs"
+            )
 
 
 def _is_scaled(table: PerfTable) -> bool:
@@ -199,9 +216,10 @@ def _add_unit(builder: ProfileBuilder, tables: list[PerfTable]) -> int:
 
 
 def _with_cutoffs(profile: Profile, cutoffs: Mapping[str, float]) -> Profile:
-    """Marks the profile's tables as partial if perf omitted rows, and returns the profile.
+    """Records in the profile that its tables are incomplete, if `cutoffs` is not empty.
 
-    `cutoffs` gives, for each metric, the most that a missing row can cost.
+    `cutoffs` gives, for each metric, the most that a row omitted from perf's report can cost.
+    Returns the same profile.
     """
     if cutoffs:
         views = " ".join(profile.views)
@@ -238,10 +256,10 @@ class _EventColumn:
         return sum(self._table.own(row, self._column) for row in rows)
 
     def _total(self, rows: list[OverheadLine]) -> float | None:
-        """Returns the inclusive percentage of perf rows that share a name, or None if unknown.
+        """Returns the combined inclusive percentage of `perf report` rows that share a name.
 
-        Such rows, like overloads, may call each other, so their totals cannot be added unless their
-        commands or time slices differ.
+        Returns None if it is unknown. Such functions, like overloads, may call each other. So their
+        inclusive costs can be added only if the rows differ in perf's Command or Time column.
         """
         if not all(row.total for row in rows):
             return None
@@ -280,9 +298,10 @@ class _EventColumn:
         *,
         with_samples: bool,
     ) -> None:
-        """Adds this event's costs to the profile's rows and to the unit's total.
+        """Adds one perf event's costs to the profile's rows, and to the total of the run `unit`.
 
-        On a hybrid CPU, the tables of all core types add to the same metric.
+        `by_entry` maps each profile row's id to its rows in perf's table. On a hybrid CPU, the
+        tables of all core types add to the same metric.
         """
         table, builder = self._table, self._builder
         whole = self._total_count(metric)
@@ -297,6 +316,10 @@ class _EventColumn:
                 own["samples"] = sum(int(row.cells["Samples"]) for row in rows)
             total = self._total(rows)
             if total is None and rows[0].total:
-                builder.note(entry, "Several symbols share this row, so its total is unknown.")
+                builder.note(
+                    entry,
+                    "Several symbols share this row and may call each other, so its total is "
+                    "unknown.",
+                )
             inclusive = {} if total is None else {metric.name: total * whole / 100}
             builder.add(entry, unit, own=own, total=inclusive)

@@ -87,9 +87,10 @@ class SampleReader:
 
 
 def _pieces(block: str) -> list[str]:
-    """Splits a block of `perf script` output into pieces, of which each sample starts a new one.
+    """Splits a block of `perf script` output into strings, such that each sample starts a string.
 
-    Unmodified output has a blank line after each sample, which allows a faster split.
+    A sample that was reformatted may take several strings. Unmodified output has a blank line after
+    each sample, which allows a faster split.
     """
     samples = block.split("\n\n")
     is_laid_out = len(samples) > 2 and "\n" in samples[1] and not _PIECE_END.search(samples[1])
@@ -195,6 +196,9 @@ def _partial_sample(heading: str, frames: list[str]) -> Iterator[Sample]:
 
 
 def _indented_frame(line: str) -> str:
-    """Returns a stack frame's line with perf's own indentation, which tells frames from prose."""
+    """Re-indents a stack frame's line exactly as `perf script` does. Other lines stay unchanged.
+
+    `frames_of` relies on that indentation to tell frames from other text.
+    """
     address, _, rest = line.strip().partition(" ")
     return f"\t{address:>16} {rest}" if _STACKED_FRAME.match(line) else line

@@ -109,7 +109,7 @@ class _SampleCounter:
         self.stray = self.stray_frame = ""
 
     def count(self, samples: Iterable[Sample]) -> None:
-        """Adds samples to the sums for their stacks.
+        """Adds each perf sample to the sample count and the period sum of its event and stack.
 
         A repeated stack is parsed only once, and only a hash of its text is kept.
         """
@@ -143,9 +143,10 @@ class _SampleCounter:
         return self.sums[event].setdefault((unit, node), [0, 0])
 
     def _simple_node(self, unit: int, stack: str) -> int | None:
-        """Returns the stack tree node of a stack with one complete frame per line, or else None.
+        """Adds a `perf script` stack to the profile's stack tree, and returns the id of its node.
 
-        This is the fast path: callers that several stacks share are parsed only once.
+        This is the fast path: callers that several stacks share are parsed only once. Returns None
+        unless each line of `stack` is one complete frame.
         """
         leaf, _, callers = stack.partition("\n")
         inner = [leaf]
@@ -230,9 +231,10 @@ class _SampleCounter:
 
 
 def _in_kernel(line: str) -> bool:
-    """Returns whether a stack frame's line has a kernel address.
+    """Returns whether a frame of a `perf script` stack has a kernel address.
 
-    The first frame after the kernel's is the interrupted instruction, not a return address.
+    This matters for finding source lines: the address in the first user-space frame after kernel
+    frames is the interrupted instruction, not a return address.
     """
     return line.lstrip().startswith("ffff")
 

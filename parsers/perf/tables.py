@@ -125,9 +125,10 @@ def _assign_percentages(table: PerfTable) -> None:
 
 
 def _joined_rows(table: PerfTable, piece: PerfTable) -> list[OverheadLine] | None:
-    """Returns the rows of both tables if they are parts of one listing, and otherwise None.
+    """Merges the rows of two perf tables if `piece` is another part of `table`, else returns None.
 
-    An example is two pages copied from perf's interactive screen.
+    An example is two pages copied from perf's interactive screen. Rows that are on both pages are
+    returned once.
     """
     titles = [(part.event, part.samples, part.count) for part in (table, piece)]
     if table.is_comparison != piece.is_comparison or (piece.event and titles[0] != titles[1]):
@@ -160,7 +161,7 @@ def _overlap(upper: list[OverheadLine], lower: list[OverheadLine]) -> int:
 
 
 def _continues(table: PerfTable, piece: PerfTable) -> bool:
-    """Returns whether the rows of `piece` continue `table`, and are not a separate listing."""
+    """Returns whether the perf rows in `piece` continue `table`, rather than start a new table."""
     if piece.starts_anew and piece.rows[1:] and table.rows[1:]:
         return False
     repeats = not {row.key for row in table.rows}.isdisjoint(row.key for row in piece.rows)
@@ -176,7 +177,10 @@ def _is_quotation(table: PerfTable, tables: list[PerfTable]) -> bool:
 
 
 def _pieces(lines: Iterable[tuple[int, str]]) -> Iterator[PerfTable]:
-    """Splits perf's rows into partial tables at headings, prose and restarts of the sort order."""
+    """Yields the fragments of `perf report` tables in the lines, for the caller to join.
+
+    A new fragment starts at a heading, after other text, and where the sort order restarts.
+    """
     table, lost = PerfTable(1), ""
     events, hierarchy = 1, Hierarchy()
     after_prose = in_graph = is_open = False
@@ -265,7 +269,10 @@ def _with_one_scroll_bar(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int
 
 
 def _plain_lines(lines: Iterable[tuple[int, str]]) -> Iterator[_Line]:
-    """Yields the non-blank lines, without the scroll bar and fold marks of perf's screen."""
+    """Yields the non-blank lines of a perf report, without the marks of its interactive screen.
+
+    Those are the scroll bar, and the `+` or `-` before a row that can be expanded or collapsed.
+    """
     for number, raw in _with_one_scroll_bar(lines):
         # Some terminals copy no newline after a full line, so the scroll bar alone ends it.
         parts = [raw] if raw.isascii() else _SCROLL_BAR.split(raw)

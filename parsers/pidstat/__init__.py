@@ -39,7 +39,9 @@ def parse(input: Input) -> Profile:
     runs = read_runs(read_lines(input.lines(), warn), warn)
     processes = _processes(runs, warn)
     if not processes:
-        cause = "the pidstat report has no timed row of memory or CPU use; run `pidstat -r -u 1`"
+        cause = (
+            "the pidstat report has no timestamped row of memory or CPU use; run `pidstat -r -u 1`"
+        )
         raise ParseError(input.name, cause)
     origin = min(run.start for run in runs)
     began = time_of_day(runs, origin)
@@ -57,10 +59,18 @@ def _processes(runs: list[PidstatRun], warn: Warn) -> list[_Process]:
     for run in runs:
         if run.is_snapshot:
             line = run.intervals[0].line
-            warn(line, "pidstat ran with no interval, so its rates are since boot and are left out")
+            warn(
+                line,
+                "pidstat ran with no interval, so its CPU and page fault rates are since boot and "
+                "are left out; give it an interval, as in `pidstat -r -u 1`",
+            )
         elif run.intervals[0].length is None:
             line = run.intervals[0].line
-            warn(line, "a single sample has no known interval, so page faults are not counted")
+            warn(
+                line,
+                "pidstat printed one sample only; a single sample has no known interval, so page "
+                "faults are not counted",
+            )
         for before, interval in zip([None, *run.intervals], run.intervals, strict=False):
             for row in interval.rows.values():
                 values = row.values

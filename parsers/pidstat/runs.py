@@ -61,9 +61,9 @@ def read_runs(lines: Iterable[Banner | Heading | PidstatSample], warn: Warn) -> 
 
 
 def time_of_day(runs: list[PidstatRun], time: float) -> int | None:
-    """Converts a time on the runs' common axis to seconds since midnight.
+    """Converts `time`, in seconds since pidstat's first timestamp, to seconds since midnight.
 
-    Returns None if the rows' clocks are ambiguous or disagree.
+    Returns None if the timestamps leave the time of day ambiguous, or disagree about it.
     """
     offsets = set()
     for run in runs:
@@ -116,7 +116,9 @@ class _Reader:
         intervals = self.runs[-1].intervals
         if intervals and time < intervals[-1].end:
             self._warn(
-                row.line, "the clock goes back; these samples are put after the earlier ones"
+                row.line,
+                "in pidstat's timestamps, the clock goes back; these samples are put after "
+                "the earlier ones",
             )
             step = intervals[-1].end - intervals[-2].end if len(intervals) > 1 else 1
             time = self._now = intervals[-1].end + step
@@ -140,7 +142,11 @@ class _Reader:
         if last is None:
             return self._now
         if clock.period != last.period or (self._other_day and clock.period):
-            self._warn(line, "this run has another date or clock; it is put right after the others")
+            self._warn(
+                line,
+                "this pidstat run has another date or clock format, so the timeline shows it "
+                "right after the earlier runs",
+            )
             self._now = self._latest
         else:
             step = clock.seconds - last.seconds
@@ -153,9 +159,10 @@ class _Reader:
 
 
 def _measure(intervals: list[Interval], warn: Warn) -> None:
-    """Sets the length of each sampling interval.
+    """Sets the length in seconds of each pidstat sampling interval, and warns of gaps.
 
-    pidstat sleeps for a fixed time, but its timestamps can be one second off.
+    pidstat sleeps for a fixed time, but its timestamps can be one second off. So an interval within
+    a second of the usual length is given that length.
     """
     steps: list[float | None] = []
     for before, interval in zip([None, *intervals], intervals, strict=False):
@@ -191,7 +198,10 @@ def _measure(intervals: list[Interval], warn: Warn) -> None:
 
 
 def _follows_at_once(before: Interval | None, interval: Interval) -> bool:
-    """Returns whether two intervals are adjacent in the text, apart from one heading and blank."""
+    """Returns whether pidstat printed `interval` directly after `before`.
+
+    At most one heading and one blank line may stand between their rows.
+    """
     if before is None or interval.headings > 1:
         return False
     lines_between = interval.line - max(row.line for row in before.rows.values()) - 1

@@ -102,7 +102,10 @@ def clang_remark(kind: Kind, name: str, text: str, place: Place, symbol: str = "
 
 
 def kind_and_pass(message: str) -> tuple[Kind, str] | None:
-    """Infers an untagged LLVM remark's kind and pass from its wording, or returns None."""
+    """Infers (kind, pass name) from the wording of an LLVM remark that has no [-Rpass] tag.
+
+    The kind is "passed", "missed" or "analysis". Returns None if the wording is not recognised.
+    """
     for words, kind, name in _BY_WORDS:
         if re.match(words, message):
             return kind, name
@@ -110,7 +113,10 @@ def kind_and_pass(message: str) -> tuple[Kind, str] | None:
 
 
 def linked(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Yields LLVM's remarks, completed from adjacent ones, as with the reason for a missed loop."""
+    """Yields LLVM's optimization remarks, each enriched with what its neighbours say.
+
+    For example, "loop not vectorized" gets the reason that a separate remark gives.
+    """
     return with_unrolled_copies(_with_idioms(_with_reasons(remarks)))
 
 

@@ -62,7 +62,10 @@ def _linker_remark(
 
 
 def _read(source: Input, warn: Warn) -> Iterator[Remark]:
-    """Yields Clang's remarks. A remark may span several lines, of which the last has its tag."""
+    """Yields the optimization remarks in Clang's text output.
+
+    A remark may span several lines. The last of them ends in a tag such as `[-Rpass=inline]`.
+    """
     log = DiagnosticReader()
     parts: list[str] = []
     start, place = 0, Place()

@@ -44,7 +44,7 @@ def _read(source: Input, warn: Warn) -> Iterator[Remark]:
         if remark := _remark(document):
             yield remark
         else:
-            warn(number, "a record is cut short or damaged, and was left out")
+            warn(number, "a YAML optimization record is cut short or damaged, and was left out")
 
 
 @lru_cache(maxsize=1 << 10)  # a pass that runs again repeats its records
@@ -65,7 +65,10 @@ def _end_of(document: str) -> int | None:
 
 
 def _documents(source: Input) -> Iterator[tuple[int, str]]:
-    """Yields each YAML document from its tag on, with the number of its first line."""
+    """Yields (first line number, text) for each YAML record in Clang's optimization remarks.
+
+    The text starts after `--- !`, with the record's tag, such as `Passed`.
+    """
     unfinished, number = None, 0
     for first, block in source.blocks():
         before, *documents = _START.split(block)
@@ -74,7 +77,12 @@ def _documents(source: Input) -> Iterator[tuple[int, str]]:
         elif len(unfinished) < MAX_LINE:
             documents.insert(0, unfinished + before)
         elif _end_of(unfinished) is None:
-            raise ParseError(source.name, "a record has no end", number)
+            raise ParseError(
+                source.name,
+                "a record has no end: a YAML optimization record is too long and lacks its "
+                "closing `...` line",
+                number,
+            )
         else:  # other text follows the records
             yield number, unfinished
             number = first + before.count("\n")

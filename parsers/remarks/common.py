@@ -1,4 +1,7 @@
-"""Helpers that all parsers of optimization remarks share: names, positions and loop copies."""
+"""Helpers that the parsers of optimization remarks share.
+
+They demangle names, build source positions, and mark remarks about compiler-made copies of a loop.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -32,7 +35,10 @@ class Place(NamedTuple):
 
 @lru_cache(maxsize=1 << 12)
 def place(file: str | None, line: str | int | None, column: str | int | None) -> Place:
-    """Returns a source position. Line 0, or a file such as `<unknown>`, means it is unknown."""
+    """Builds the source position of an optimization remark.
+
+    A file such as `<unknown>` gives an empty position. A line or column of 0 becomes None.
+    """
     if not file or file in ("<unknown>", "<built-in>", "(null)"):
         return Place()
     return Place(file, _position(line), _position(column))
@@ -76,9 +82,10 @@ def profile_of(
 
 
 def with_unrolled_copies(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Yields the remarks, marking an unrolling as applying to a copy if the loop was vectorized.
+    """Yields the remarks, setting `copy` on those that report the unrolling of a vectorized loop.
 
-    Otherwise "completely unrolled" would seem to describe the whole loop, not just its remainder.
+    The vectorizer splits a loop into two copies: a vector loop and a remainder loop. Without this
+    mark, "completely unrolled" would seem to describe the whole source loop, not just one copy.
     """
     vectorized: set[tuple[object, ...]] = set()
     unrolling = False

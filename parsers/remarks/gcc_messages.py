@@ -86,7 +86,10 @@ def gcc_remark(kind: Kind, text: str, place: Place, function: str | None = None)
 
 
 def linked(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Yields GCC's remarks, completed from adjacent ones, as with the reason for a missed loop."""
+    """Yields GCC's optimization remarks, each enriched with what its neighbours say.
+
+    For example, "couldn't vectorize loop" gets the reason that the next remark gives.
+    """
     return with_unrolled_copies(_with_remainders(_with_reasons(remarks)))
 
 

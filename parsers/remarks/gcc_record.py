@@ -92,9 +92,9 @@ def _remark(record: _Record, names: dict[str, str]) -> Remark:
 
 
 def _text(record: _Record) -> str:
-    """Returns the text of a GCC optimization record, up to the end of its first line.
+    """Returns the message of a GCC optimization record, up to the end of its first line.
 
-    GCC appends whatever it dumps next to the message.
+    The rest is dropped, because GCC appends unrelated dump output to the message.
     """
     text = ""
     for part in record.message:
@@ -120,7 +120,9 @@ def _decode(source: Input, warn: Warn) -> list[_Record]:
     except msgspec.ValidationError as error:
         raise ParseError(source.name, f"not a valid GCC optimization record ({error})") from error
     except RecursionError:
-        raise ParseError(source.name, "the records are nested too deeply") from None
+        raise ParseError(
+            source.name, "GCC's optimization records are nested too deeply to read"
+        ) from None
 
 
 def _whole_records(text: str, warn: Warn) -> Iterator[_Record]:
@@ -138,4 +140,8 @@ def _whole_records(text: str, warn: Warn) -> Iterator[_Record]:
             record, position = decoder.raw_decode(text, position)
             yield msgspec.convert(record, _Record)
     except ValueError:
-        warn(None, "the records are cut short or damaged; only those before the damage are shown")
+        warn(
+            None,
+            "GCC's optimization records are cut short or damaged; only those before the damage "
+            "are shown",
+        )

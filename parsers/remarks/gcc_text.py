@@ -106,9 +106,10 @@ def _is_remark(diagnostic: Diagnostic, in_run: bool) -> bool:
 
 
 def _with_old_failures(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Yields the remarks, turning the "not vectorized" notes of GCC 8 and older into misses.
+    """Yields the remarks, giving the kind "missed" to "not vectorized" notes of GCC 8 and older.
 
-    A note about a statement applies to the whole loop only if a `bad ...` note follows it.
+    Those releases label every remark `note:`. A note about one statement is taken to apply to the
+    whole loop only if the next note starts with "bad".
     """
     undecided: Remark | None = None
     for remark in remarks:

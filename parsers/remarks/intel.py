@@ -146,11 +146,18 @@ class _Reader:
 
     def _call(self, indent: int, line: str) -> Iterator[Remark]:
         if not self._tree and _CALL.match(line):
-            self._warn(self._number, "an inlining report has lost its heading")
+            self._warn(
+                self._number,
+                "an inlining report has lost its heading, which names the calling function",
+            )
             self._tree = _InlineTree(self._function)
         if self._tree:
             if indent < 2:
-                self._warn(None, "the indentation is lost, so nested calls are shown as direct")
+                self._warn(
+                    None,
+                    "in Intel's inlining report, the indentation is lost, so nested calls are "
+                    "shown as direct calls",
+                )
             yield self._tree.call(indent if indent > 1 else 0, line)
 
     def _begin_loop(self, line: str) -> Iterator[Remark]:

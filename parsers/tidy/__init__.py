@@ -1,7 +1,8 @@
-"""Cleans a report of what terminals, CI servers, shells, mail clients and web pages add to it.
+"""Removes the clutter that terminals, CI servers, shells, mail and web pages add to a report.
 
-Every step keeps the number of lines. The steps get text that starts with a newline, because a
-pattern that starts with a literal lets the regex engine skip ahead, which `^` does not.
+Examples are colour codes, timestamps, `>` quoting and Markdown. No cleaning step changes the number
+of lines. Each step gets text that starts with a newline, so that its regexes can start with a
+literal newline. That is faster than `^`, because the regex engine can skip ahead to a literal.
 """
 
 import re
@@ -103,9 +104,10 @@ def _without_fences(block: str) -> str:
 
 
 def _without_quoted_copies(block: str, warn: Callable[[str], None]) -> str:
-    """Blanks each `>` quotation whose lines of numbers all also appear with fewer quote marks.
+    """Blanks the `>` quotations in a mail that only repeat report rows found elsewhere in it.
 
-    Otherwise a report that a mail reply quotes would be counted twice.
+    A quotation is blanked if each of its rows also appears with fewer `>` marks. Otherwise a report
+    that a reply quotes would be counted twice.
     """
     if not _QUOTED_LINE.search(block):
         return block
@@ -120,7 +122,10 @@ def _without_quoted_copies(block: str, warn: Callable[[str], None]) -> str:
         numbers = list(run)
         quoted = {figures[number] for number in numbers} - {""}
         if quoted and all(shallowest[line] < depth for line in quoted):
-            warn("a quoted passage only repeats numbers from this text, and is not counted again")
+            warn(
+                "a quoted passage only repeats numbers found elsewhere in this file, and is not "
+                "counted again"
+            )
             for number in numbers:
                 lines[number] = ""
     return "\n".join(lines)

@@ -68,7 +68,11 @@ def has_sample_table(block: str) -> bool:
 
 
 def without_bare_clocks(block: str, *, keep_one: bool) -> str:
-    """Removes the `12:34:56` that Jenkins puts before lines."""
+    """Removes the `12:34:56` timestamp that Jenkins puts before each line of a log.
+
+    With `keep_one`, a timestamp is removed only before a line of pidstat, whose own timestamps are
+    kept.
+    """
     return (_FIRST_OF_TWO_CLOCKS if keep_one else _BARE_CLOCK).sub("\n", block)
 
 

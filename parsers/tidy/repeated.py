@@ -1,11 +1,11 @@
-"""Learns the line prefix of a log from the log itself, whichever tool added the prefix.
+"""Detects and removes a prefix that some unknown tool added to the lines of a log.
 
 A prefix is the start of a line that the surrounding lines repeat, apart from numbers. A report's
-own first column repeats too, so a prefix is learned only where it cannot be a column:
+own first column repeats too, so repeated text counts as a prefix only if it is one of these:
 
-- before the heading of a report
-- as a comment or patch mark, on a line that only a report has
-- as a mark or a line number, before every line of the text
+- text before the heading of a report
+- a comment or diff mark, such as `#` or `+`, before a line that only a report would contain
+- a mark such as `#` or `|`, or a line number, before every line of the text
 """
 
 import re
@@ -130,7 +130,10 @@ class RepeatedPrefixes:
         return lines.joined() if lines.prefix_ends else block
 
     def _learn(self, lines: "_Lines", shapes: Iterable[_Shape], number: int) -> None:
-        """Removes and remembers the candidate prefix that is most common around line `number`."""
+        """Picks the candidate line prefix in `shapes` that most lines around `number` have.
+
+        The prefix is stripped from those lines, and remembered for later blocks of the log.
+        """
         runs = {shape: lines.run(shape, number) for shape in shapes}
         shape = max(runs, key=lambda shape: len(runs[shape]))
         if run := runs[shape]:
@@ -140,7 +143,7 @@ class RepeatedPrefixes:
 
 
 class _Lines:
-    """The lines of a block, and where the prefix of each one ends."""
+    """The lines of a block of log text, with the column at which each line's added prefix ends."""
 
     def __init__(self, block: str) -> None:
         self._lines = block.split("\n")
@@ -149,9 +152,10 @@ class _Lines:
         self._searched: set[_Shape] = set()
 
     def run(self, shape: _Shape, number: int) -> dict[int, int]:
-        """Returns where the prefix ends in each consecutive line around line `number` that has it.
+        """Finds the consecutive lines around line `number` that start with the prefix `shape`.
 
-        The result maps line indices to columns. It is empty if too few lines have the prefix.
+        Returns a map from each line's index to the column where its prefix ends. The map is empty
+        if too few lines have the prefix.
         """
         run = dict(self._walk(shape, range(number, len(self._lines))))
         if run:
@@ -174,9 +178,10 @@ class _Lines:
             yield number, prefix.end()
 
     def has_text(self, run: dict[int, int]) -> bool:
-        """Returns whether some line has text, and not just numbers, after its supposed line number.
+        """Checks that the leading numbers on the lines in `run` are line numbers, not report data.
 
-        In a table of numbers, the first column may count upwards by chance.
+        Returns True if, on some line, the number is followed by text and not by another number. In
+        a table of numbers, the first column may count upwards by chance.
         """
         starts = (self._lines[number][end:].lstrip()[:1] for number, end in run.items())
         return len(run) > 1 and any(start and not start.isdigit() for start in starts)
@@ -200,7 +205,10 @@ class _Lines:
 
 
 def _before_headings(block: str) -> Iterator[tuple[int, str]]:
-    """Yields (position, text) for each possible prefix before a report's heading or a remark."""
+    """Yields each candidate line prefix: text before a report's heading or a compiler remark.
+
+    Each item is (offset of the line in `block`, prefix).
+    """
     for start, prefix in _line_starts(block):
         if prefix.rstrip().endswith("#") and block.startswith(_PERF_HEADINGS, start + len(prefix)):
             prefix = prefix.rstrip()[:-1]
@@ -212,7 +220,10 @@ def _before_headings(block: str) -> Iterator[tuple[int, str]]:
 
 
 def _marks_before_signs(block: str) -> Iterator[tuple[int, str]]:
-    """Yields (position, mark) for each comment or patch mark, like `#`, before a report's row."""
+    """Yields each comment or diff mark, such as `#` or `+`, that precedes a row of a report.
+
+    Each item is (offset of the line in `block`, mark).
+    """
     for sign in _SIGNS:
         position = 0
         while (position := block.find(sign, position)) > 0:
@@ -224,9 +235,10 @@ def _marks_before_signs(block: str) -> Iterator[tuple[int, str]]:
 
 
 def _has_figures(block: str, mark: re.Match[str], sign: str) -> bool:
-    """Returns whether the text after a comment or patch mark is a row of a report.
+    """Returns whether the text after a comment or diff mark, such as `#`, is a row of a report.
 
-    Commands, settings and collapsed rows of perf's screen are not.
+    Returns False for a commented-out command or setting, and for the `+` with which perf's
+    interactive screen itself marks a collapsed row.
     """
     rest = block[mark.end() : mark.end() + _LONGEST_PREFIX].partition("\n")[0]
     if sign == "[.] " and mark[0] == "+":

@@ -46,7 +46,10 @@ class RunTotals:
 
 
 def profile_of(format_name: str, runs: list[RunTotals], source: Input) -> Profile:
-    """Builds the profile of the run that `source` selects, or an empty one if there are no runs."""
+    """Builds a profile from the totals that `perf stat` or GNU time printed for one or more runs.
+
+    `source.run` selects one run, or the mean of several. The profile is empty if there are no runs.
+    """
     if not runs:
         return Profile()
     run, builder = _chosen(runs, source), ProfileBuilder(format_name)

@@ -67,9 +67,10 @@ _JSON_PLACES = ("core", "cache", "cluster", "die", "socket", "node", "thread")
 
 
 def possible_numbers(figure: str) -> list[str]:
-    """Returns the values that a decimal may have if a program's output ran into it, longest first.
+    """Returns the possible true values of a number that directly follows a program's own output.
 
-    The output may end in digits, so `120.50` may really be `20.50` or `0.50`.
+    That output may end in digits, so `120.50` may really be `20.50` or `0.50`. The longest value
+    comes first.
     """
     whole = len(re.split("[.,]", figure)[0])
     starts = range(max(0, whole - _MOST_DIGITS), whole)
@@ -92,9 +93,10 @@ def counter_of(raw: str) -> EventCount | None:
 
 
 def _without_program_output(line: str) -> str:
-    """Removes a program's output from the start of a `perf stat -x` line for a clock event.
+    """Removes the measured program's own output from the start of a `perf stat -x` line.
 
-    The clock's value is close to the counter's run time, which shows where the value starts.
+    This works only for task-clock and cpu-clock. Their value is close to the run time printed later
+    on the line, which shows at which digit the value starts.
     """
     clock = _LEADING_CLOCK.search(line) if "msec" in line else None
     if not clock or line[: clock.start()].rstrip().endswith(clock[2]):  # a time or a CPU leads

@@ -75,7 +75,10 @@ def _runs(source: Input) -> Iterator[RunTotals]:
             if value and (raw.endswith("\n") or pattern != _COUNT):
                 _add_figures(run, {metric: value[0]})
             else:
-                cause = "this value is malformed or may be cut short, and is left out"
+                cause = (
+                    "in GNU time's output, this value is malformed or may be cut short, and is "
+                    "left out"
+                )
                 run.warnings.append(f"{source.name}:{number}: {cause}")
         elif label == "Percent of CPU this job got":
             run.cpu_percent = figure.removesuffix("%")
@@ -89,8 +92,8 @@ def _runs(source: Input) -> Iterator[RunTotals]:
 def _add_times(run: RunTotals, times: re.Match[str], position: str) -> None:
     """Adds the user, system and wall times from GNU time's default format to the run.
 
-    The program's output may end in digits just before the user time. %CPU shows which of the digits
-    belong to the time.
+    The measured program's output may end in digits that run into the user time. The printed %CPU is
+    used to work out which digits belong to the time.
     """
     _add_figures(run, {"system": times["system"], "wall": times["wall"]})
     run.cpu_percent = percent = times["percent"]
@@ -113,7 +116,7 @@ def _add_times(run: RunTotals, times: re.Match[str], position: str) -> None:
         return
     run.warnings.append(
         f"{position}: the user time of {user} s {problem}, as the program's output may end in "
-        "digits on the same line; time -o FILE keeps them apart"
+        "digits on the same line; time -o FILE keeps the times apart from that output"
     )
 
 

@@ -198,7 +198,9 @@ def _run_of(listing: _Listing, name: str) -> RunTotals:
     gauges: list[str] = []
     events = _events(listing, run.is_whole_system)
     if len(events) > _MOST_EVENTS:
-        run.warnings.append(f"{name}: only the first {_MOST_EVENTS} events are read")
+        run.warnings.append(
+            f"{name}: only the first {_MOST_EVENTS} events are read from the output of perf stat"
+        )
     for event, parts in islice(events.items(), _MOST_EVENTS):
         bare, modes = _without_modifiers(event)
         total = _total(listing, parts, run.is_whole_system, is_user_mode=modes == {"u"})
@@ -228,7 +230,8 @@ def _run_of(listing: _Listing, name: str) -> RunTotals:
         run.warnings.append(f"{NOTE}perf could not count {', '.join(uncounted)}")
     if gauges:
         run.warnings.append(
-            f"{NOTE}left out events whose units may not add up: {', '.join(gauges)}"
+            f"{NOTE}left out perf events whose units may not add up, such as temperatures: "
+            f"{', '.join(gauges)}"
         )
     if listing.unread_line:
         cause = "this line is malformed or cut short, and is left out"
@@ -309,9 +312,15 @@ def _total(
             shares.append(share)
     counted, estimate = sum(shares) / len(shares), ""
     if counted < _ALL_THE_TIME[0]:
-        estimate = f"perf counted this event for {counted:.0%} of the time, and scaled it up."
+        estimate = (
+            f"perf counted this event for {counted:.0%} of the time, and scaled it up to estimate "
+            "the full count."
+        )
     elif not is_whole_system and any(len(moment) > 1 for moment in moments):
-        estimate = "Each kind of core is weighted by the time that the program ran on it."
+        estimate = (
+            "An estimate for a hybrid CPU. Each kind of core is weighted by the time that the "
+            "program ran on it."
+        )
     is_one_clock = counters[0].event.startswith("duration_time") and not listing.times
     value = (max(values) if is_one_clock else sum(values)) / divisor
     spread = listing.spread(counters[0].error) if len(counters) == 1 else None
@@ -326,5 +335,9 @@ def _time_of_intervals(times: list[float]) -> Total:
     step = times[1] - times[0] if len(times) > 1 else times[0]
     if len(times) > 2 and times[0] > 1.5 * step:
         covered = times[-1] - times[0] + step
-        return Total(covered, "seconds", estimate="The first intervals are missing.")
+        return Total(
+            covered,
+            "seconds",
+            estimate="The first intervals are missing from the output of `perf stat -I`.",
+        )
     return Total(times[-1], "seconds")
