@@ -106,7 +106,11 @@ class CtviewApp(App[None], inherit_bindings=False):
         Thread(target=self._wake, daemon=True).start()  # a thread's message wakes the event loop
 
     def _fatal_error(self) -> None:
-        """Overrides Textual's crash report, whose local variables could hold unescaped input."""
+        """Keeps an unhandled exception in `failure` and exits, without Textual's crash report.
+
+        That report prints local variables, which could send control characters from an input file
+        to the terminal.
+        """
         self.failure = self._exception
         self.panic()
 
@@ -172,12 +176,12 @@ class CtviewApp(App[None], inherit_bindings=False):
                 problem = run_editor(path, line)
                 wait_for_foreground()
         except SuspendNotSupported:
-            problem = "This terminal cannot be handed to an editor."
+            problem = "ctview cannot suspend itself on this terminal to run an editor."
         if self.browser:
             self.browser.message = problem
 
     def hand_over_terminal(self) -> None:
-        """Shows the recorded command's terminal until the user presses Ctrl-] or it exits."""
+        """Connects the user's terminal to the recorded command, until it exits or Ctrl-] is hit."""
         if not self._recording or self._recording.child.has_ended:
             if self.browser:
                 self.browser.message = "No recorded command is running."

@@ -46,13 +46,19 @@ class Background:
         return job is not None and job.urgent and job.wanted
 
     def urgent_for(self) -> float | None:
-        """Returns for how many seconds the user has been waiting for an urgent job, or None."""
+        """Returns the age in seconds of the oldest unfinished urgent job, or None if there is none.
+
+        An urgent job is one whose result the user is waiting for, such as sorting a table.
+        """
         jobs = [*self._running.values(), *self._waiting.values()]
         times = [job.asked_at for job in jobs if job.urgent and job.wanted]
         return monotonic() - min(times) if times else None
 
     def busy_for(self) -> float | None:
-        """Returns for how many seconds an urgent job or a pane update has been running, or None."""
+        """Returns for how many seconds the user has been waiting for background work, or None.
+
+        This counts the jobs marked urgent, and otherwise an update of the detail pane.
+        """
         pane = self._running.get("pane")
         return self.urgent_for() or (pane and monotonic() - pane.asked_at) or None
 

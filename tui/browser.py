@@ -60,7 +60,10 @@ class Browser:
         self._prepare(keep_row=True, go_to=row)
 
     def choose_number(self, number: int) -> None:
-        """Handles a number key: shows that group's first tab, or its next one if it is current."""
+        """Handles a number key, which selects a group of tabs; `number` is the group's index.
+
+        Shows the group's first tab or, if one of its tabs is already shown, the next one.
+        """
         active = self.page.active
         for group in self.page.groups[number : number + 1]:
             self.choose_tab(active + 1 if active in group[:-1] else group[0])
@@ -114,9 +117,10 @@ class Browser:
             self.background.run("drill", lambda: tab.open(key), opened)
 
     def _jump(self, destinations: Sequence[Destination]) -> bool:
-        """Goes to the first destination whose tab exists, and returns whether there was one.
+        """Moves to a row on another tab, and returns whether any of `destinations` has a tab here.
 
-        Esc returns to the current tab.
+        The first destination whose tab exists is used. Esc then returns to the tab that the user
+        left.
         """
         page, origin = self.page, self.tab.title
         for title, key in destinations:
@@ -153,9 +157,10 @@ class Browser:
     def remake_page(
         self, kind: str, change: Callable[[], object], then: Callable[[], object] = lambda: None
     ) -> None:
-        """Runs `change` on the profile in the background, and rebuilds the current page.
+        """In the background, calls `change` to alter the profile, and rebuilds the current page.
 
-        If the page's row no longer exists, the top page is shown instead. Finally calls `then`.
+        If the page showed the details of a row that no longer exists, the top-level page is shown
+        instead. Finally calls `then`. This replaces any pending background job of the same `kind`.
         """
 
         def work() -> tuple[Page, list[Tab]]:
@@ -258,7 +263,10 @@ class Browser:
             self.background.run("pane", lambda: tab.pane(key, metric), made, urgent=bool(action))
 
     def _catch_up(self) -> None:
-        """Rebuilds the current page from the newest data, or closes it if its row is gone."""
+        """Rebuilds the current page from the newest data.
+
+        A page with the details of a row that no longer exists is closed instead.
+        """
         page = self.page
 
         def done(tabs: list[Tab]) -> None:

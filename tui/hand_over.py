@@ -59,7 +59,10 @@ def pass_typed_ahead(child: Child) -> None:
 
 
 def suspend_with(child: Child | None) -> None:
-    """Suspends ctview and the recorded command, as Ctrl-Z would. `bg` resumes only the command."""
+    """Suspends ctview and the recorded command, as Ctrl-Z would.
+
+    `fg` resumes both. After `bg` the command runs on, while ctview waits to be in the foreground.
+    """
     terminal = child.terminal if child else None
     with no_pauses():
         if terminal:
@@ -87,7 +90,10 @@ def _read_keys(seconds: float) -> bytes | None:
 
 @contextmanager
 def _raw_terminal() -> Iterator[None]:
-    """Puts the terminal in raw mode, so that the command's own terminal handles echo and Ctrl-C."""
+    """Puts the user's terminal in raw mode for the `with` block.
+
+    Echo and Ctrl-C are then handled by the recorded command's pseudo-terminal.
+    """
     before = None
     with suppress(termios.error):  # the terminal may hang up at any time
         before = termios.tcgetattr(0)

@@ -1,4 +1,4 @@
-"""Draws the lines above the table: totals, the tabs, phases and the first warning."""
+"""Draws the top of the screen: totals, the tab bar, a bar of compiler phases, and alerts."""
 
 from __future__ import annotations
 
@@ -147,7 +147,10 @@ def _phases(profile: Profile, metric: str | None, width: int) -> list[Line]:
 
 
 def _alert(findings: Sequence[Finding], warnings: Sequence[str], width: int) -> list[Line]:
-    """Draws the top finding and the first warning. Notes appear only on the Warnings tab."""
+    """Draws a line for the most important finding, and one for the profile's first warning.
+
+    Warnings that are marked as mere notes are skipped; they appear only on the Warnings tab.
+    """
     lines = [[text(" ! ", ALERT), text(finding.title, BOLD)] for finding in findings[:1]]
     if warnings := [warning for warning in warnings if not warning.startswith(NOTE)]:
         suffix = f" (+{len(warnings) - 1:,} more)" if warnings[1:] else ""
@@ -163,7 +166,7 @@ class _Label(NamedTuple):
 
 
 class _TabBar(NamedTuple):
-    """One or two lines of labels."""
+    """The laid-out tab bar: one or two screen lines of clickable tab labels."""
 
     rows: list[list[_Label]]
 
@@ -183,8 +186,8 @@ class _TabBar(NamedTuple):
 def _tab_bar(page: Page, status: str, width: int) -> _TabBar:
     """Lays out the tab bar.
 
-    The numbered groups come first. The current group's tabs and `status` follow on the same line,
-    or on a second if they do not fit.
+    First comes a label for each group of tabs, with the number key that selects it. The current
+    group's tabs and the `status` text follow on the same line, or on a second if they do not fit.
     """
     numbered = _numbered(page, " ", None)
     longest = max(len(tab.group) for tab in page.tabs)
@@ -200,7 +203,10 @@ def _tab_bar(page: Page, status: str, width: int) -> _TabBar:
 
 
 def _numbered(page: Page, gap: str, letters: int | None) -> list[_Label]:
-    """Returns a label for each group of tabs. Titles but the current one are cut to `letters`."""
+    """Returns a tab bar label for each group of tabs: its number key and its title.
+
+    Unless `letters` is None, all titles but the current group's are cut to that many characters.
+    """
     labels = [_Label([text(gap)])]
     is_after_chosen = False
     for key, group in zip(TAB_KEYS, page.groups, strict=False):
@@ -222,7 +228,10 @@ def _numbered(page: Page, gap: str, letters: int | None) -> list[_Label]:
 
 
 def _tables(page: Page, width: int) -> list[_Label]:
-    """Returns a label for each tab in the current group, dropping the first ones if too wide."""
+    """Returns a tab bar label for each tab that shares the current tab's number key.
+
+    Labels are dropped from the left until the current tab's label fits in `width`.
+    """
     group = next(group for group in page.groups if page.active in group)
     if len(group) == 1 and page.tab.title == page.tab.group:
         return []

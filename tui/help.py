@@ -9,7 +9,7 @@ _SECTIONS = {
     "Tables": (
         ("↑ ↓ j k", "Move. Also PgUp, PgDn, g (first) and G (last)"),
         ("1-9 [ ]", "Choose a table"),
-        ("Tab", "Go to the source and back, or else to the next table"),
+        ("Tab", "Switch between table and source; with no source, the next table"),
         ("Enter", "Open the row's details: callers, passes or files"),
         ("Esc Backspace", "Go back"),
         ("s S", "Sort by the next column; reverse the order. Or click a heading"),
@@ -22,7 +22,7 @@ _SECTIONS = {
     ),
     "Source": (
         ("v", "Show the source or details at full size"),
-        ("n N", "Next and previous hot line, or match during a search"),
+        ("n N", "Next and previous line with a cost, or search match"),
         ("r", "Show optimization remarks: ✗ missed, ✓ passed, ± both, · analysis"),
         ("/ :", "Search; go to a line"),
         ("← → h l", "Scroll sideways"),
@@ -39,19 +39,19 @@ _SECTIONS = {
     "Limiting a program's tables to a time range or thread": (
         (
             "n N",
-            "On a chart: select the largest burst of faults or CPU use, then the next; go back",
+            "On a chart: select each burst of faults or CPU use, largest first; N goes back",
         ),
         ("H L", "Select a time range. Also Shift-← →, or drag the mouse"),
-        ("z", "Switch between the last 10 seconds, the last minute and all"),
+        ("z", "Cycle through the last 10 seconds, the last minute and the whole run"),
         ("Enter", "On a process or thread: show only its costs"),
-        ("Esc", "Show all threads again; then the whole time range"),
+        ("Esc", "Show all threads again; press again for the whole time range"),
     ),
 }
 _INDENT = 18
 
 
 class Help(Picture):
-    """The help screen: the current table's columns, then the keys, then all other columns."""
+    """The help screen. It explains the current table's columns, the keys, and all other columns."""
 
     def __init__(self, sheet: Sheet) -> None:
         from ctview.analysis.glossary.table_columns import explain_columns, meanings  # tomllib
@@ -88,7 +88,10 @@ class Help(Picture):
 
 
 def _item(word: str, meaning: str, width: int) -> list[Line]:
-    """Returns the help lines for a key or column: its meaning is beside it, or below if long."""
+    """Returns the help lines that explain one key or column name, `word`.
+
+    The meaning is beside `word`, or below it if `word` is too long.
+    """
     label = text(f"   {word} ".ljust(_INDENT), KEY)
     parts = textwrap.wrap(meaning, max(width - _INDENT - 1, 16), break_on_hyphens=False)
     lines = [[text(" " * _INDENT), text(part)] for part in parts]

@@ -23,10 +23,10 @@ def in_background() -> bool:
 
 
 def stop_job() -> None:
-    """Suspends ctview, as Ctrl-Z does.
+    """Suspends ctview's process group, as Ctrl-Z does, and returns when it is continued.
 
-    Textual's own suspension resumes in a signal handler, which never runs if another thread
-    receives SIGCONT.
+    Textual's own suspend action is not used, because it resumes in a SIGCONT handler that never
+    runs if another thread receives the signal.
     """
     numbers = (signal.SIGTSTP, signal.SIGCONT)
     with handling(signal.SIG_DFL, numbers, even_if_ignored=numbers):
@@ -34,7 +34,10 @@ def stop_job() -> None:
 
 
 def wait_for_foreground() -> None:
-    """Waits until ctview is the foreground job. `bg` and `kill %1` resume it in the background."""
+    """Waits until ctview is the terminal's foreground job.
+
+    This is needed after a suspension, because `bg` and `kill %1` continue ctview in the background.
+    """
     while in_background():
         time.sleep(0.2)  # lets a signal that another thread received be handled
         if in_background():

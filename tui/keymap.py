@@ -18,7 +18,7 @@ _TABLE_KEYS = ("s", "S", "/")
 
 
 class Host(Protocol):
-    """The actions that keys need from the app itself."""
+    """The Textual app's methods that key handlers call, such as copying to the clipboard."""
 
     def copy_to_clipboard(self, text: str) -> None: ...
     def edit(self, path: Path, line: int) -> None: ...
@@ -70,7 +70,9 @@ class Commands:
         if browser.prompt:
             self._type(browser.prompt, key)
         elif key in _TABLE_KEYS and not (browser.tab.is_table or browser.in_pane):
-            browser.message = "Only a table can be sorted or filtered. The number keys choose one."
+            browser.message = (
+                "Only a table can be sorted or filtered. Press a number key to go to one."
+            )
         elif key in self.keys and (browser.in_pane or not browser.tab.table.takes(key)):
             self.keys[key]()
         elif browser.in_pane:
@@ -116,7 +118,11 @@ class Commands:
             subject.selection.select_recent()
 
     def _next(self, *, forward: bool) -> None:
-        """Handles n and N: goes to the next burst on a chart, or the next hot line or match."""
+        """Handles the keys n (forward) and N (backward).
+
+        On a chart, they select a burst of faults or CPU use. In source code, they go to a search
+        match, or else to a line that has a cost.
+        """
         browser, subject = self._browser, self._workspace.visible_subject
 
         def to_burst() -> None:

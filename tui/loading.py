@@ -1,4 +1,4 @@
-"""Draws the progress of a load and its first rows, until the profile is ready."""
+"""Draws the loading screen: a progress bar, and the costliest rows that were read so far."""
 
 from ctview.analysis.tables.shorten import shorten
 from ctview.load.progress import Progress

@@ -45,7 +45,11 @@ class OpenProfile:
         only_own: bool,
         is_folded: bool,
     ) -> None:
-        """`choose_rows` applies options such as --filter, after `focus` has been applied."""
+        """Opens `profile`, limited to the time range and threads in `focus`.
+
+        `choose_rows` is then called to apply options such as --filter. `feed` supplies newer
+        samples if the profile is live. `only_own` and `is_folded` are --own and --fold-inlined.
+        """
         self.finder, self.feed, self._choose_rows = finder, feed, choose_rows
         self.selection = FocusSelection(focus)
         self.only_own, self.is_folded = only_own, is_folded
@@ -69,10 +73,10 @@ class OpenProfile:
         return Titles()
 
     def take(self, whole: Profile) -> None:
-        """Replaces the profile with a newer snapshot.
+        """Replaces the open profile with a newer snapshot, `whole`, and updates three attributes.
 
-        `whole` is the complete profile. `unfocused` has --filter applied, but all times and
-        threads. `profile` is the part that is shown.
+        `self.whole` is the complete profile. `self.unfocused` has --filter applied, but still
+        covers all times and threads. `self.profile` is the part that is shown.
         """
         with self._changing:
             self.whole, self.unfocused = whole, self._choose_rows(whole)
@@ -85,9 +89,9 @@ class OpenProfile:
                 self._apply(self.selection.focus)
 
     def part(self, focus: Focus) -> Profile:
-        """Returns the profile limited to the given time range and threads, without selecting them.
+        """Returns the profile limited to the time range and threads in `focus`.
 
-        Raises `CtviewError` if they have no samples.
+        The user's own selection does not change. Raises `CtviewError` if `focus` covers no samples.
         """
         with self._changing:
             if focus == self.focus and not self.problem:
@@ -171,7 +175,10 @@ class OpenProfile:
         return None if entry is None else _page(entries.name[entry], tabs)
 
     def top_tabs(self) -> list[Tab]:
-        """Returns the tabs of the top-level page, in the order for a build or for a program."""
+        """Returns the tabs of the top-level page.
+
+        A build's are ordered differently from a program's.
+        """
         whole, tabs = self.whole, self._tables()
         keeps_places = self.feed is not None or is_recorded(whole)
         if not (keeps_places or needs_summary(whole)):
@@ -214,13 +221,13 @@ class OpenProfile:
 
     def _why_empty(self) -> str:
         if self.focus:
-            return "This table has no rows in the selection. Esc widens the selection."
+            return "No rows in the selected time range or threads. Esc widens the selection."
         if self.only_own:
             return "This table has no rows of your own code. Press o to show all code."
         if self.feed and not self.feed.finished:
             return "This table has no rows yet."
         if self.unfocused is not self.whole:
-            return "This table has no rows that match the options."
+            return "This table has no rows that match the command-line options, such as --filter."
         return "This profile has no rows for this table."
 
     def _entry_tabs(self, profile: Profile, find: Callable[[Profile], list[Listing]]) -> list[Tab]:

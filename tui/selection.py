@@ -22,10 +22,10 @@ class TimeWindow:
     _end: float | None = None  # the last visible time; the newest, if None
 
     def bounds(self, timeline: Timeline, newest: float, *, live: bool) -> tuple[float, float]:
-        """Returns the first and last visible time.
+        """Returns the first and last time that a chart shows.
 
-        Without a zoom this is the whole run, until a live chart has more samples than columns and
-        starts to scroll.
+        Unless the user has zoomed, a chart shows the whole run. A live chart scrolls instead once
+        it has more samples than screen columns.
         """
         newest = max(newest, timeline.times[-1], 1e-3)
         natural = self.columns * float(f"{timeline.usual_interval():.2g}") if live else newest
@@ -54,10 +54,10 @@ class TimeWindow:
 
 
 class FocusSelection:
-    """The time range, threads and processes that the user has selected.
+    """The time range, threads and processes to which the user has limited the tables.
 
     Charts show a change at once, and tables when they are rebuilt. The selection changes only on
-    the UI thread. Each requested change is passed to `ask`, which may refuse it.
+    the UI thread. Methods request a change through the callback `ask`, which applies or refuses it.
     """
 
     def __init__(self, focus: Focus) -> None:
@@ -88,9 +88,9 @@ class FocusSelection:
         self.ask(replace(self.focus, start=starts[(place + 1) % len(starts)], end=None))
 
     def narrow_to(self, members: Focus | None) -> None:
-        """Selects the threads and processes of `members`, and keeps the time range.
+        """Limits the tables to the threads and processes in `members`, and keeps the time range.
 
-        For None, the user is told that the row cannot be selected.
+        None stands for a table row that is not one thread or process; the user then gets a message.
         """
         if members is not None:
             members = replace(members, start=self.focus.start, end=self.focus.end)

@@ -34,15 +34,16 @@ if TYPE_CHECKING:
 _SHORTEST_REFRESH = 0.25  # seconds, however fast the samples come
 # most of the time that refreshing may take, so a large profile refreshes less often
 _REFRESH_SHARE = 0.1
-_NO_TIME_RANGE = "This profile has no time range or threads by which to limit its tables."
+_NO_TIME_RANGE = "This profile's tables have no time range or threads to select from."
 _NO_SAMPLES_OF_ITS_OWN = "This row sums several threads or processes, and cannot be selected."
 
 
 def rest_after(costs: Sequence[float]) -> float:
-    """Returns the seconds to wait before the next live refresh, given the last two's CPU times.
+    """Returns the seconds to wait before the next refresh of a live profile.
 
-    The smaller time counts, because one slow refresh, as when debug information is first read, does
-    not predict the next.
+    `costs` has the CPU seconds that the last two refreshes took, and costlier refreshes mean a
+    longer wait. The smaller of the two is used, because one slow refresh, as when debug information
+    is first read, does not predict the next.
     """
     usual = min(costs) if len(costs) > 1 else 0.0
     return min(5.0, max(_SHORTEST_REFRESH, usual / _REFRESH_SHARE)) if costs else 0.0
@@ -67,7 +68,10 @@ class _Refresh(NamedTuple):
 
 @dataclass
 class Start:
-    """What the app opens at start-up. With no `task` and no `feed`, it lists the processes."""
+    """What the app opens at start-up: a profile being loaded (`task`) or a live process (`feed`).
+
+    With neither, the app lists the processes that can be attached to.
+    """
 
     task: LoadTask | None = None
     feed: Feed | None = None
@@ -84,7 +88,10 @@ class Start:
 
 class Workspace:
     def __init__(self, start: Start, background: Background) -> None:
-        """Blocks until the profile is loaded. Call this off the UI thread, then `begin` on it."""
+        """Opens what `start` describes, and blocks until its profile is loaded.
+
+        Construct this off the UI thread, and then call `begin` on the UI thread.
+        """
         self._start, self._background = start, background
         loaded = start.task.future.result() if start.task else None
         self.comparison = start.comparison() if start.comparison else None
@@ -138,7 +145,7 @@ class Workspace:
             self._ask_which_process()
 
         if self.comparison:
-            self.browser.message = "A process cannot be watched beside a comparison."
+            self.browser.message = "Cannot attach to a process while profiles are being compared."
         elif self.running_build:
             self.browser.message = "Wait for the recorded command to exit before attaching."
         elif not isinstance(self.browser.tab, PickerTab):
@@ -162,7 +169,7 @@ class Workspace:
         def explain() -> None:
             if subject.only_own and not len(subject.profile.stacks):
                 browser.message = (
-                    "Library rows are hidden. With no stacks, no cost moves to callers."
+                    "Library rows are hidden. Without call stacks, callers do not get their cost."
                 )
 
         browser.remake_page("own", lambda: toggle(subject), explain)
@@ -177,7 +184,7 @@ class Workspace:
     def ask_to_allow_pauses(self) -> None:
         feed = self.live.feed if self.live else None
         if isinstance(feed, PausingFeed) and feed.could_pause:
-            question = "Sample by pausing it? A write() may return early, and lose data."
+            question = "Pause the process to sample? A write() may return early and lose data."
             self.browser.confirm(question, feed.allow_pauses)
         else:
             self.browser.message = "Sampling by pausing would add no information here."
@@ -239,14 +246,21 @@ class Workspace:
         return Page("", self._top_tabs, opening=self._opening_titles, has_fixed_order=True)
 
     def _opening_titles(self) -> list[str]:
-        """Returns the titles of the tabs to open on: that of --view, then Live if attached."""
+        """Returns the titles of the tabs that the app may start on, best first.
+
+        These are the tab that --view names and then, for an attached process, the Live tab.
+        """
         titles = titles_of(self._start.view) if self._start.view else []
         if self.live and self.live.leads_with_faults and not self.report:
             titles.append(LIVE)
         return titles
 
     def _top_tabs(self) -> list[Tab]:
-        """Returns the top-level tabs. Beside a loaded profile, a process's tabs form one group."""
+        """Returns the top-level tabs.
+
+        If both a loaded profile and a live process are open, the process's tabs share one number
+        key.
+        """
         if not (self.report and self.live):
             return self.subject.top_tabs() if self.subject else []
         watched = [tab for tab in self.live.top_tabs() if tab.is_table]
@@ -289,7 +303,7 @@ class Workspace:
         self.browser.attempt("attach", work, attached)
 
     def _follow(self, live: OpenProfile, *, wait: bool = True, costs: Sequence[float] = ()) -> None:
-        """Shows the live process's next sample when it arrives, and then repeats until it ends."""
+        """Updates the screen at each new sample of the live process, until the process ends."""
         feed, browser = live.feed, self.browser
 
         def work() -> _Refresh | None:
@@ -324,9 +338,10 @@ class Workspace:
 
 
 def _apply_focus(browser: Browser, subject: OpenProfile, focus: Focus | None) -> None:
-    """Selects a time range, threads or processes. Charts update at once, and tables when ready.
+    """Limits the profile's tables to the time range, threads and processes in `focus`.
 
-    Shows a message instead if `focus` is None, or the profile has no times and threads.
+    Charts update at once, and tables once they are rebuilt. The user gets a message instead if
+    `focus` is None, or if the profile does not record its costs by time and thread.
     """
     if focus is None:
         browser.message = _NO_SAMPLES_OF_ITS_OWN
@@ -367,7 +382,10 @@ def select_burst(browser: Browser, subject: OpenProfile, chart: Chart, step: int
 
 
 def _visible_bursts(chart: Chart, metric: str | None) -> tuple[Plot, list[Burst]]:
-    """Returns the bursts of the chosen metric's chart, or else of the first chart that has any."""
+    """Returns a chart and the bursts (spikes) of faults or CPU use in its visible time range.
+
+    The chart is that of `metric` if it has any bursts, or else the first chart that has some.
+    """
     rates = [plot for plot in PLOTS if plot.unit != "bytes"] if chart.timeline.times else []
     for plot in sorted(rates, key=lambda plot: plot.metric != metric):
         if found := bursts(chart.timeline, plot.series, *chart.bounds()):

@@ -27,7 +27,11 @@ if TYPE_CHECKING:
 
 
 class ComparedInputs:
-    """The profiles to compare. `load` fills in `compared`, `remarks` and `has_costs`."""
+    """The profiles that `ctview diff` or `ctview growth` compares.
+
+    `load` sets `compared` (the profiles with their rows matched), `remarks` (the changes in
+    optimization remarks, or None) and `has_costs` (False if only remarks are compared).
+    """
 
     compared: ComparedProfiles  # once loaded
 
@@ -40,9 +44,10 @@ class ComparedInputs:
         old_runs: int = 0,
         limit: float | None = None,
     ) -> None:
-        """If `old_runs` is set, that many paths are baseline runs, and the rest are new runs.
+        """Stores the paths of the profiles to compare, without loading them yet.
 
-        `limit` is the slowdown, as a fraction, that the verdicts are tested against (--fail-above).
+        If `old_runs` is not 0, that many paths are runs before a change, and the rest are runs
+        after it. `limit` is the slowdown that --fail-above allows, as a fraction.
         """
         if paths.count(STDIN) > 1:
             raise click.UsageError("only one profile can come from standard input")
@@ -53,10 +58,10 @@ class ComparedInputs:
         self.wants_screen = not options.prints and is_interactive()
 
     def load(self, progress: Progress, stdin: int = 0) -> Profile:
-        """Loads the inputs, matches their rows, and returns the first profile.
+        """Loads the profiles to compare, matches their rows, and returns the first profile.
 
-        Of repeated runs, the median run of each side is compared. Raises an error if --view or
-        --metric names something that an input lacks.
+        With --old and --new, the median old run is compared with the median new run. Raises an
+        error if --view or --metric names something that an input lacks.
         """
         from ctview.analysis.compare.side_by_side import COUNT, ComparedProfiles
 
@@ -88,7 +93,10 @@ class ComparedInputs:
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
-        """A faster-or-slower verdict for each input after the first; empty unless all have one."""
+        """For each input after the first, the judgement of whether it is faster or slower.
+
+        The list is empty if any of those inputs cannot be judged.
+        """
         from ctview.analysis.compare.side_by_side import ComparedProfiles
         from ctview.analysis.compare.verdict import has_fingerprints, judge
 

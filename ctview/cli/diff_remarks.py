@@ -37,12 +37,12 @@ class RemarkDiff:
         self._warnings = warnings_of(paths, profiles)
 
     def report(self, costs: Report | None) -> Report:
-        """Returns the report of cost changes, if any, followed by the changed optimizations."""
+        """Returns the diff's report: `costs`, if given, followed by the changed optimizations."""
         costs = costs or no_costs_report(self._headline, self._paths, self._warnings)
         return with_changes(costs, self._changes, self._paths, self._top)
 
     def comparison(self, costs: Comparison | None) -> Comparison:
-        """Returns the screen of cost changes, if any, with a tab for the changed optimizations."""
+        """Returns the diff's tabs: those of `costs`, if given, and one of changed optimizations."""
         from ctview.tui.tabs.comparison import Comparison
         from ctview.tui.tabs.remarks import ChangeTab
 

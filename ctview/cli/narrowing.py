@@ -43,7 +43,10 @@ def in_focus(profile: Profile, options: Options) -> Profile:
 
 
 def regrouped(profile: Profile, options: Options) -> Profile:
-    """Applies --fold-inlined and --own, which move costs to other rows."""
+    """Returns the profile with --fold-inlined and --own applied, if they were given.
+
+    They move the cost of inlined code and of library code, respectively, to the calling code.
+    """
     if options.fold_inlined:
         from ctview.analysis.fold_inlined import NOTHING_INLINED, fold_inlined  # numpy
 

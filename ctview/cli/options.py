@@ -28,7 +28,10 @@ _TIME_RANGE = re.compile(rf"(-?{_SECONDS})?:({_SECONDS})?")
 
 @dataclass(frozen=True)
 class Options:
-    """The values of the shared command-line options. Those a command lacks keep their defaults."""
+    """The values of the command-line options that several commands share.
+
+    An option that the current command does not have keeps its default value.
+    """
 
     json: bool = False
     csv: bool = False
@@ -122,7 +125,9 @@ def _time_range(
         raise click.BadParameter("write it as START:END in seconds, such as 2.5:10, 30: or -10:")
     start, end = (float(seconds) if seconds else None for seconds in match.groups())
     if end is not None and start is not None and start < 0:
-        raise click.BadParameter("a negative START means the last seconds, and takes no END")
+        raise click.BadParameter(
+            "a negative START, as in -10:, selects the last seconds of the run, and takes no END"
+        )
     if end is not None and end <= (start or 0):
         raise click.BadParameter("END must be after START")
     return start, end
@@ -147,7 +152,10 @@ def _group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
 
 
 class _Input(click.Path):
-    """A path argument: a file, a folder or `-`. On a terminal, `-` reads pasted text at once."""
+    """A click type for an input path: a file, a folder, or `-` for standard input.
+
+    If standard input is a terminal, `-` asks for a pasted report while the arguments are parsed.
+    """
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if value in ("-", "/dev/stdin") and os.isatty(0) and ctx and not ctx.resilient_parsing:
@@ -215,7 +223,9 @@ focusing = _group(
 )
 
 reading = _group(
-    click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
+    click.option(
+        "--no-cache", is_flag=True, help="Neither read nor write ctview's cache of parsed inputs."
+    ),
     click.option(
         "--format",
         metavar="NAME",
@@ -246,7 +256,7 @@ finding_sources = _group(
         multiple=True,
         metavar="OLD=NEW",
         callback=_maps,
-        help="Read paths that start with OLD as starting with NEW.",
+        help="Replace the prefix OLD with NEW in the profile's source paths.",
     ),
     click.option(
         "--binary",
@@ -274,7 +284,9 @@ watching = _group(
     ),
     click.option("--duration", type=DURATION, metavar="S", help="Stop after this many seconds."),
     click.option(
-        "--no-lines", is_flag=True, help="Read counters only; do not sample source lines."
+        "--no-lines",
+        is_flag=True,
+        help="Read only fault, memory and CPU counters; do not sample source lines.",
     ),
     click.option("--pause", is_flag=True, help="Allow sampling by briefly stopping the process."),
 )

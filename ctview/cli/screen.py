@@ -37,7 +37,8 @@ def browse(
     """Runs the full-screen app on the profile that `load` returns.
 
     `load` is passed a descriptor for standard input. The app itself applies --during, --thread and
-    --process, so that the user can undo them, and then calls `choose_rows`.
+    --process, so that the user can undo them, and then calls `choose_rows` to apply --filter. For
+    `diff` and `growth`, `comparison` returns the tabs to show in place of the profile's.
     """
     stdin = os.dup(0)
     task = LoadTask(lambda progress: load(progress, stdin))
@@ -51,7 +52,10 @@ def browse(
 
 
 def wait_for_load(task: LoadTask, keep_waiting: Callable[[], bool] = lambda: True) -> None:
-    """Waits for a load while `keep_waiting` returns true. A terminal shows a progress line."""
+    """Waits until a profile has loaded, or `keep_waiting` returns False.
+
+    Meanwhile it shows a progress line, if standard error is a terminal.
+    """
     line, quiet_until = ProgressLine(), monotonic() + 4 * _PATIENCE
     try:
         while keep_waiting() and not task.wait(_PATIENCE / 2):

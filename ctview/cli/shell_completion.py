@@ -35,7 +35,10 @@ def formats() -> list[str]:
 
 
 def command_line(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
-    """Completes a command to run: first a program on the PATH, and then files."""
+    """Returns shell completions for the COMMAND of `ctview record`.
+
+    Its first word completes to a program on the PATH, and later words to file names.
+    """
     from click.shell_completion import CompletionItem
 
     if ctx.params.get(param.name or "") or "/" in typed or typed.startswith((".", "~")):

@@ -21,7 +21,11 @@ class ReaderGone(Exception):
 
 
 class _GuardedOutput(io.FileIO):
-    """An output stream that raises only the first write error of stdout, and none of stderr."""
+    """A raw stream for stdout or stderr that keeps write errors from repeating.
+
+    On stdout, the first failed write raises, and later output is discarded. On stderr, write errors
+    are ignored.
+    """
 
     _has_failed = False
 

@@ -80,7 +80,10 @@ def is_interactive() -> bool:
 
 @contextmanager
 def screen_and_keyboard() -> Iterator[None]:
-    """Points descriptors 0 and 2, which Textual uses, at the terminal."""
+    """Redirects stdin and stderr to the terminal, as Textual reads keys and draws through them.
+
+    Only stderr is restored after the `with` block.
+    """
     stderr, keyboard = os.dup(2), _open_keyboard()
     os.dup2(keyboard, 0)
     os.dup2(1, 2)

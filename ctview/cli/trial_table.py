@@ -1,4 +1,4 @@
-"""Runs the trials of `ctview tune`, shows their progress, and cancels them on a signal."""
+"""Runs the trial builds of `ctview tune` with a progress table, and cancels them on a signal."""
 
 from __future__ import annotations
 
@@ -29,9 +29,10 @@ _REFRESH = 0.25  # seconds
 def run_trials(
     project: Project, budget: float | None, jobs: int | None, work: Callable[[Trials], _Result]
 ) -> Iterator[tuple[_Result, int | None]]:
-    """Runs `work` with a progress table, and yields its result and the signal that cancelled it.
+    """Runs `work`, which makes the trial builds of `ctview tune`, and shows a progress table.
 
-    The signal is None if there was none. The temporary folder exists until the `with` block ends.
+    Yields (the result of `work`, the number of the signal that cancelled it or None). The trial
+    builds' temporary folder exists until the `with` block ends.
     """
     received: list[int] = []
     with ExitStack() as cleanup:

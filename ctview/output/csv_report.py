@@ -1,4 +1,4 @@
-"""Writes a `Report` as CSV. Python's `csv` module is several times slower on long C++ names."""
+"""Writes a `Report` as CSV, without the `csv` module, which is much slower on long C++ names."""
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -12,7 +12,10 @@ _STARTS_OF_FORMULAS = ("=", "+", "-", "@")
 
 
 def as_csv(report: Report) -> Iterator[str]:
-    """Yields a report as CSV lines. Text that a spreadsheet would take for a formula gets a `'`."""
+    """Yields a report as CSV lines.
+
+    A cell that a spreadsheet would run as a formula, such as `=1+1`, is prefixed with `'`.
+    """
     for record in report.records():
         if isinstance(record, Batch):
             rows = zip(*map(_cells, record.columns.values()), strict=True)

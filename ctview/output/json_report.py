@@ -1,6 +1,7 @@
 """Writes a `Report` as JSON.
 
-For speed, long tables are encoded a column at a time. The text is the same as that of `json.dumps`.
+For speed, tables with many rows are encoded a column at a time. The output is still identical to
+what `json.dumps` would write.
 """
 
 import json

@@ -74,7 +74,10 @@ _BATCH = 2048  # rows
 
 
 class Batch(NamedTuple):
-    """Consecutive rows of a long table, stored by column. Only one batch is in memory at a time."""
+    """Consecutive rows of a large table, stored by column, for JSON or CSV output.
+
+    Tables are written in such batches so that only one batch is in memory at a time.
+    """
 
     columns: dict[str, FieldValues]  # by field name; CSV uses only their order
     extras: Mapping[int, Mapping[str, Any]] = {}  # by row, further fields for JSON
@@ -82,16 +85,20 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Batches:
-    """A long JSON array of objects in `Report.fields`, made lazily. It can be written only once."""
+    """A value in a report's JSON that stands for a large array of objects, one per table row.
+
+    The rows are produced lazily, a `Batch` at a time, so the array can be written only once.
+    """
 
     batches: Iterable[Batch]
 
 
 @dataclass(frozen=True)
 class Report:
-    """One command's result: sections for people, and the same facts as data for scripts.
+    """One command's result, in a form that can be written as text, Markdown, HTML, JSON or CSV.
 
-    A writer asks only for its own part, so make `sections` a generator if it is slow to build.
+    JSON uses `fields`, CSV uses `records`, and the other formats use `sections`. Make `sections` a
+    generator if it is slow to build, so that JSON and CSV do not pay for it.
     """
 
     headline: Sequence[str]  # short phrases, joined into the first line
@@ -103,9 +110,9 @@ class Report:
 
 
 def sheet_table(sheet: Sheet, rows: Sequence[int]) -> Table:
-    """Returns the given rows of a `Sheet` as a printable table.
+    """Formats the given rows of a `Sheet`, a table of names and numbers, as a printable `Table`.
 
-    A column of percentages follows the first column, if that has a total.
+    If the first column has a known total, a column of percentages of that total follows it.
     """
     columns = [[column.label, *map(column.text, rows)] for column in sheet.columns]
     priorities = [column.priority for column in sheet.columns]
@@ -127,7 +134,7 @@ def in_batches(rows: Sequence[int]) -> Iterator[Sequence[int]]:
 
 
 def records_of(fields: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator[Record]:
-    """Yields flat JSON objects as CSV, after a heading."""
+    """Yields CSV rows: `fields` as the heading, and then those fields of each dict in `rows`."""
     yield fields
     yield from (record_of(fields, row) for row in rows)
 

@@ -30,7 +30,10 @@ _HEIGHT_BELOW = 4  # lines given to the list of top lines before any chart grows
 
 
 class TopLines(NamedTuple):
-    """The costliest source lines by one metric. Each row is its cost, share, location and code."""
+    """A short list of the costliest source lines by one metric, to show next to a chart.
+
+    Each of `rows` is four strings: (cost, percentage of the total, location, source text).
+    """
 
     heading: str
     rows: list[tuple[str, str, str, str]]
@@ -48,9 +51,10 @@ class TopLines(NamedTuple):
 def top_lines(
     profile: Profile, metric: str | None, finder: SourceFinder, scope: str = ""
 ) -> dict[str, TopLines]:
-    """Returns the costliest source lines, by `metric` and by each chart's metric.
+    """Returns a dict from metric name to the costliest source lines by that metric.
 
-    Functions are listed instead if most of the cost has no line, as without debug information. This
+    It covers `metric` and each metric that has a chart. Functions are listed instead if most of the
+    cost has no line, as without debug information. `scope` is appended to each list's heading. This
     reads source files.
     """
     listings = [whole_view(profile, view) for view in CODE_VIEWS if view in profile.views]
@@ -98,7 +102,7 @@ def _line_of(path: Path, line: int, version: int) -> str:
 
 
 class ActivityView(Picture):
-    """A process's charts with its costliest source lines. `note` is shown if there are none."""
+    """Draws a process's charts and its costliest source lines, or `note` in place of the lines."""
 
     def __init__(
         self, chart: Chart, lines: Mapping[str, TopLines], metric: str | None, note: str = ""
@@ -136,9 +140,9 @@ class ActivityView(Picture):
         return x < self._chart_size[0] and y < self._chart_size[1]
 
     def _beside(self, width: int, height: int) -> list[Line]:
-        """Draws the charts with each one's costliest lines to its right.
+        """Draws a process's charts, with the costliest source lines to the right of each.
 
-        If the chosen metric has no chart, its lines are shown instead.
+        If the user chose a metric that has no chart, the right side lists only that metric's lines.
         """
         side_width = round(width * _SIDE_SHARE)
         self._chart_size = chart_width, _ = width - side_width, height

@@ -21,7 +21,7 @@ _FEWEST_BODY_LINES = 5
 
 @dataclass
 class Pane(Picture):
-    """The title, facts and source or chart that are shown for the selected row."""
+    """The selected row's detail pane: a title, lines of text (`facts`), and source or a chart."""
 
     title: str = ""
     caveat: str = ""  # always shown
@@ -118,7 +118,10 @@ class Pane(Picture):
 
 
 def _first(facts: list[Line], room: int) -> list[Line]:
-    """Returns the first `room` lines of facts, without a last heading whose list does not fit."""
+    """Returns the first `room` lines of a detail pane's text.
+
+    If the last of them is a heading whose list would be cut off, that heading is dropped.
+    """
     shown = facts[:room]
     is_heading = 1 < room < len(facts) and all(segment.style == BOLD for segment in shown[-1])
     return shown[:-1] if is_heading else shown

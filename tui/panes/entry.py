@@ -73,7 +73,10 @@ def row_of(profile: Profile, path: str | None) -> int | None:
 def add_verdict(
     pane: Pane, profile: Profile, path: str, line: int, metric: str | None, at: int = 0
 ) -> None:
-    """For an `#include` line in the user's code, adds what deleting it would save to the pane."""
+    """Adds a sentence to the pane on how much deleting the `#include` at `path`:`line` would save.
+
+    Does nothing if that line is not an `#include` in the user's code.
+    """
     if profile.includes and (file := profile.includes.ids.get(path)) is not None:
         from ctview.analysis.build.line_verdict import line_verdict  # numpy
 
@@ -85,9 +88,10 @@ def add_verdict(
 def best_place(
     profile: Profile, entry: int, listings: list[Listing], metric: str | None, finder: SourceFinder
 ) -> Found | Missing | None:
-    """Returns the source line to show for a row.
+    """Returns the source location to show for a table row, such as a function.
 
-    That is its hottest line, or the line that calls it, or else its definition.
+    That is the row's costliest line, or the line that calls it, or else its definition. The result
+    is `Missing` if the source file cannot be found.
     """
     is_file = profile.entries.view[entry] in ("files", "headers")
     for lines in listings:
@@ -164,7 +168,7 @@ def show_source(
     if savings is None:
         pane.caveat = f"{found.path.name} {HAS_CHANGED}."
     elif max([line, *costs]) > len(document.lines):
-        pane.caveat = f"{found.path} is shorter than the report says: it has changed since."
+        pane.caveat = f"{found.path} has changed: the report refers to lines past its end."
     elif found.guess:
         pane.aside = f"a guess: {found.guess}"
     if profile.remarks:

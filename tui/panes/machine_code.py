@@ -36,7 +36,7 @@ def mark_later(pane: Pane, source: SourceView, finder: SourceFinder) -> None:
                 distances = [abs(line - source.line) for line in code.lost_loops]
                 nearest = code.findings[distances.index(min(distances))]
                 more = f" (1 of {len(distances)} in this file)." if distances[1:] else "."
-                keep = "To keep it, use its result or make its data volatile."
+                keep = "To keep the loop, use its result or make its data volatile."
                 notes.append(f"{nearest.title[:-1]}{more} {keep} {NO_CODE}: no machine code.")
             pane.caveat = " ".join(filter(None, notes))
 

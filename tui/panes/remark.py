@@ -1,4 +1,4 @@
-"""Shows optimization remarks in the detail pane: what one means, and a file's in its source."""
+"""Shows optimization remarks in the detail pane, as explanations and as marks in source code."""
 
 from __future__ import annotations
 
@@ -31,9 +31,7 @@ def add_remarks(pane: Pane, profile: Profile, finder: SourceFinder) -> None:
     source.remarks = partial(_inserts, remarks)
     name = source.document.path.name
     if max(remarks) > len(source.document.lines):
-        pane.caveat = (
-            pane.caveat or f"{name} is shorter than the report says: it has changed since."
-        )
+        pane.caveat = pane.caveat or f"{name} has changed: the report refers to lines past its end."
     elif is_newer_than_reports(source.document.path, profile):
         pane.caveat = pane.caveat or f"{name} is newer than the report: lines may have moved."
 

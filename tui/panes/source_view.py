@@ -54,9 +54,10 @@ class SourceView(Picture):
         self.cursor.jump(bisect_left(self._numbers, min(line, len(self.document.lines))))
 
     def unfold(self, kind: str, inserts: Mapping[int, list[Line]]) -> None:
-        """Shows extra lines, such as remarks, under source lines, replacing those of that `kind`.
+        """Toggles extra lines under source lines. `inserts` maps a line number to its extra lines.
 
-        Passing the same lines again, or none, hides that kind.
+        `kind` is "remarks" or "instructions". The new lines replace any that are shown of that
+        kind. If they are the same as those shown, or there are none, that kind is hidden.
         """
         line, height = self.line, self.cursor.index - self.cursor.top
         if self._unfolded.pop(kind, None) != inserts and inserts:
@@ -83,7 +84,11 @@ class SourceView(Picture):
         return not query or self._step(self._matches(), start - 1, forward=True)
 
     def step(self, *, forward: bool) -> bool:
-        """Moves to the next match of a search, or else to the next hot or marked line."""
+        """Moves the cursor to the next or previous search match, and returns whether there is one.
+
+        Without a search it visits the lines that have a cost or, if none has, those marked in the
+        margin.
+        """
         hot = (line for line in self.heat or self.marks if 0 < line <= len(self.document.lines))
         return self._step(self._matches() if self.query else hot, self.line, forward=forward)
 

@@ -1,4 +1,7 @@
-"""Defines tabs and pages. A tab's `sheet`, `pane` and `open` run off the UI thread."""
+"""Defines `Tab`, a table with a detail pane, and `Page`, a set of tabs.
+
+A tab's methods `sheet`, `pane` and `open` are called off the UI thread.
+"""
 
 from __future__ import annotations
 
@@ -22,16 +25,17 @@ TAB_KEYS = "1234567890"
 
 
 class Destination(NamedTuple):
-    """A row in another tab of the same page."""
+    """A row that Enter can jump to: the title of a tab on the same page, and the row's key."""
 
     title: str
     key: Hashable = None
 
 
 class Tab:
-    """A table, with a detail pane for each row.
+    """The base class of the app's tabs: a table, with a detail pane for each row.
 
-    Rows are identified by the sheet's keys, which stay the same while a live profile grows.
+    Each row is identified by a key from `Sheet.keys`, which stays the same while a live profile
+    grows.
     """
 
     has_chart = False
@@ -66,11 +70,14 @@ class Tab:
         return None
 
     def destinations(self, key: Any) -> Sequence[Destination]:
-        """Returns rows on other tabs for Enter to jump to. The first whose tab exists is used."""
+        """Returns the rows on other tabs that Enter may jump to from the row `key`, best first."""
         return ()
 
     def take_pane(self, pane: Pane) -> None:
-        """Receives the current detail pane before each redraw, for a tab that draws it itself."""
+        """Does nothing by default. A tab that draws the detail pane itself overrides this.
+
+        It is called with the current pane before each redraw.
+        """
 
     def toggle_hidden(self) -> None:
         self.shows_hidden, self.sheet_made_for = not self.shows_hidden, _UNMADE
@@ -80,7 +87,10 @@ class Tab:
 
 
 class EmptyTab(Tab):
-    """A placeholder tab that keeps its number for a table with no rows, and shows the reason."""
+    """A placeholder for a table with no rows, which shows why there are none.
+
+    It keeps the number keys of the other tabs from shifting.
+    """
 
     is_table = False
     hints = ("[ ] other tables",)
@@ -125,7 +135,10 @@ class Page:
 
     @property
     def groups(self) -> list[list[int]]:
-        """The indexes of the tabs under each number key. The last key gets all remaining tabs."""
+        """For each number key, the indexes of the tabs that it cycles through.
+
+        If there are more groups of tabs than keys, the last key gets all the remaining tabs.
+        """
         groups: list[list[int]] = []
         for place, tab in enumerate(self.tabs):
             is_new = not groups or tab.group != self.tabs[place - 1].group

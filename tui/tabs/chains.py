@@ -25,7 +25,7 @@ _STEPS_AT_EACH_END = 30
 
 
 class ChainTab(Tab):
-    """Lists the chains that lead from source files to one header or template."""
+    """Lists the include or instantiation chains from source files to one header or template."""
 
     table_share = 0.4
 
@@ -45,7 +45,10 @@ class ChainTab(Tab):
         return replace(sheet, heading=f"{sheet.heading} ({some})")
 
     def pane(self, key: Steps, metric: str | None) -> Pane:
-        """Returns a pane for the chain's last step in the user's code, which they can change."""
+        """Returns the detail pane for an include or instantiation chain.
+
+        It shows the chain's last step outside system headers, as that is code the user can change.
+        """
         entries = self._profile.entries
         last = 0
         for index, step in enumerate(key[:-1]):
@@ -76,7 +79,7 @@ class _StepTab(Tab):
 
     def sheet(self, metric: str | None) -> Sheet:
         names = [self._profile.entries.name[step] for step in self._steps]
-        return Sheet("each brings in the next", names)
+        return Sheet("each includes or instantiates the next", names)
 
     def pane(self, key: int, metric: str | None) -> Pane:
         is_path = self._profile.entries.view[self._steps[key]] in PATH_VIEWS
@@ -90,7 +93,11 @@ class _StepTab(Tab):
 def _step_pane(
     profile: Profile, steps: Steps, step: int, metric: str | None, finder: SourceFinder
 ) -> Pane:
-    """Returns the pane for a step of a chain: a header's `#include` line, or else its source."""
+    """Returns the detail pane for one step of an include or instantiation chain.
+
+    For a header, the pane shows the `#include` line that brings it in. For any other step, it shows
+    that step's own source.
+    """
     entries, entry, metric = profile.entries, steps[step], metric or profile.metric
     if entries.view[entry] != "headers" or not step:
         return entry_pane(profile, entry, metric, finder)
@@ -104,7 +111,11 @@ def _step_pane(
     if pane.source and (line := include_line(pane.source.document.lines, entries.name[entry])):
         pane.source.go_to(line)
     elif pane.source and pane.aside:
-        pane.caveat = "No #include here names the next header, so this may be the wrong file."
+        pane.caveat = (
+            "No #include here names the next header of the chain: this may be the wrong file."
+        )
     elif pane.source:
-        pane.caveat = "No #include here names the next header: a macro or -include brings it in."
+        pane.caveat = (
+            "No #include here names the next header of the chain: a macro or -include adds it."
+        )
     return pane

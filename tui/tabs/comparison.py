@@ -37,7 +37,19 @@ class Comparison:
         warnings = [WarningTab(self.warnings)] if self.warnings else []
         tabs = grouped_if_many([*self.leading, *self.tables, *self.extras, *warnings])
         first = next((tabs.index(tab) for tab in self.tables if tab.matched.view == view), 0)
-        return Page("", lambda: tabs or [WarningTab(["Only the totals compare."], "Empty")], first)
+        return Page(
+            "",
+            lambda: (
+                tabs
+                or [
+                    WarningTab(
+                        ["Only the totals of these profiles can be compared."],
+                        "Empty",
+                    )
+                ]
+            ),
+            first,
+        )
 
 
 class ComparedTab(Tab):
@@ -54,7 +66,10 @@ class ComparedTab(Tab):
 
 
 class _SideBySideTable(Table):
-    """A table of compared profiles. If narrow, it drops the bar first, then the last columns."""
+    """A table widget with columns for several compared profiles.
+
+    On a narrow screen it drops the bar graph first, and then the rightmost columns.
+    """
 
     def __init__(self, has_bar: bool) -> None:
         super().__init__()

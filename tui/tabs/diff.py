@@ -56,7 +56,11 @@ def diff_comparison(
 
 
 class DiffTab(ComparedTab):
-    """The differences in one table. Its keys are matched rows, which no change of metric alters."""
+    """A tab of `ctview diff` that shows how the rows of one table, such as headers, changed.
+
+    A row's key is its index among the rows matched across profiles, which is the same for any
+    metric.
+    """
 
     def __init__(
         self,
@@ -101,7 +105,10 @@ class DiffTab(ComparedTab):
         return pane
 
     def _add_source(self, pane: Pane, row: int, metric: str) -> None:
-        """Adds the row's source from the last input, as files on disk seldom match earlier ones."""
+        """Adds a row's source code to the pane, with line costs from the last compared profile.
+
+        The last is used because the files on disk seldom still match the earlier profiles.
+        """
         profile, finder = self._compared.profiles[-1], self._finder
         for entry in self._compared.matching.members(self.matched.view, row)[-1][:1]:
             found = best_place(profile, entry, drill(profile, entry), metric, finder)
@@ -124,22 +131,28 @@ class DiffTab(ComparedTab):
     def _verdict(self, table: Changes, place: int) -> Iterator[StyledText]:
         noise = "±" + quantity(float(f"{table.noise[place]:.2g}"), table.unit_at(place))
         if table.is_real[place]:
-            beyond = f", where noise is {noise}" if table.noise[place] > 1e-6 else ""
+            beyond = f", where measurement noise is {noise}" if table.noise[place] > 1e-6 else ""
             yield f"{table.change_text(place)} {table.measure}{beyond}.", BOLD
         else:
             within = f"Within {table.reason}: {noise} here."
             if table.machine is not None and table.measured.rows[place] in self._compared.unchanged:
-                within = "Its inputs did not change, so the difference is due to the machine."
+                within = (
+                    "The compiler's inputs did not change, so the machine caused the difference."
+                )
             yield within if table.change[place] else "No change.", PLAIN
         for side, label in enumerate(self._compared.labels):
             precision = table.precisions[side]
             if np.isnan(table.values[side, place]) and precision.dropped:
-                yield f"It is not in {label}, whose report omits rows this small.", DIM
+                yield f"This row is not in {label}, whose report omits rows this small.", DIM
             elif np.isnan(table.values[side, place]) and (precision.span or precision.sample):
-                yield f"In {label} it is absent, or too short to have been recorded.", DIM
+                yield f"In {label} this row is absent, or too short to have been recorded.", DIM
 
     def _members(self, row: int, name: str) -> Iterator[StyledText]:
-        """Yields the original names of the rows merged into a diff row, unless they are `name`."""
+        """Yields a line for each compared profile in which a diff row is not simply called `name`.
+
+        The line gives the row's name in that profile, or the names of the several rows that it
+        sums.
+        """
         compared = self._compared
         members = compared.matching.members(self.matched.view, row)
         for label, profile, entries in zip(

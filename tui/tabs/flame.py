@@ -53,7 +53,11 @@ class FlameTab(Tab):
         self.metrics = profile.stacks.metrics
 
     def table_lines(self, room: int, *, in_pane: bool) -> int:
-        """Returns the graph's height: two lines per level if they fit, or else nearly all room."""
+        """Returns the flame graph's height in screen lines, out of the `room` that is available.
+
+        Each stack level gets two lines if they fit, and otherwise one, leaving a little for the
+        detail pane.
+        """
         if in_pane:
             return super().table_lines(room, in_pane=in_pane)
         wanted = self.table.lines_wanted()

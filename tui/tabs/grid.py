@@ -35,7 +35,10 @@ class _Names(Sequence[str]):
 
 
 class GridTab(Tab, Generic[_Row]):
-    """A tab that shows a `Grid`. Each row is its own key."""
+    """A tab that shows a `Grid`, a table of arbitrary objects such as optimization remarks.
+
+    Each object also serves as the key that identifies its row.
+    """
 
     table_share = 0.4
     hints: Sequence[str] = ("s sort", "/ filter", "r remarks", "v source")

@@ -49,7 +49,11 @@ class GrowthTab(ComparedTab):
         keyed = {(trend.row, trend.metric): trend for trend in trends.rows}
         self._trends.update(keyed)
         sheet = wording.trend_sheet(trends, self._growth, every_size=False)
-        left_out = f" ({trends.left_out:,} more have too few sizes)" if trends.left_out else ""
+        left_out = (
+            f" ({trends.left_out:,} more rows were measured at too few sizes)"
+            if trends.left_out
+            else ""
+        )
         return replace(sheet, heading=sheet.heading + left_out, keys=list(keyed))
 
     def pane(self, key: _Key, metric: str | None) -> Pane:

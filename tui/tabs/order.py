@@ -1,4 +1,4 @@
-"""Puts a profile's tables in order, and groups related ones under one number."""
+"""Puts a profile's tabs in order, and groups related tabs under one number key."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _VIEWS_OF_A_BUILD = {"files", "headers", "templates", "passes", "phases"}
 
 
 def is_recorded(profile: Profile) -> bool:
-    """Returns whether ctview recorded or watched this profile, so its tables appeared over time."""
+    """Returns whether the profile was made by `ctview record` or `ctview attach`."""
     return not {"record", "live"}.isdisjoint(profile.formats)
 
 
@@ -47,15 +47,16 @@ def titles_of(view: str) -> list[str]:
 
 
 def order_of(profile: Profile) -> Order:
-    """Returns the order of tabs for the profile, which depends on whether it is of a build."""
+    """Returns the tab titles in groups, in the order for a build or for a program's run."""
     is_build = not profile.activity and not _VIEWS_OF_A_BUILD.isdisjoint(profile.views)
     return _BUILD if is_build else _PROGRAM
 
 
 def in_groups(tabs: Sequence[Tab], order: Order, absent: str | None = None) -> list[Tab]:
-    """Returns the tabs sorted and grouped by `order`. Tabs that it does not list come last.
+    """Returns the tabs sorted by `order`, whose groups of titles each share one number key.
 
-    If `absent` is given, a group without any table gets an empty tab that shows this text.
+    Tabs that `order` does not list come last. If `absent` is given, a group with no tabs gets a
+    placeholder tab that shows this text.
     """
     left = {tab.title: tab for tab in tabs}
     placed: list[Tab] = []
@@ -71,7 +72,10 @@ def in_groups(tabs: Sequence[Tab], order: Order, absent: str | None = None) -> l
 
 
 def grouped_if_many(tabs: Sequence[Tab]) -> list[Tab]:
-    """Groups a comparison's tabs like those of a build, if there are ten or more."""
+    """Returns the tabs of `diff` or `growth`, made to share number keys if there are ten or more.
+
+    Related tabs, such as Headers and Includes, are grouped as they are for a build's profile.
+    """
     if len(tabs) < len(TAB_KEYS):
         return list(tabs)
     leads = {title: titles[0] for titles in _BUILD for title in titles}

@@ -1,4 +1,4 @@
-"""The plain table tabs: a profile's rows, findings and warnings, output, and processes."""
+"""Defines the tabs that are plain tables: costs, findings, warnings, command output, processes."""
 
 from __future__ import annotations
 
@@ -120,7 +120,7 @@ class _FindingSheet(Sheet):
 
 
 class _FindingTable(Table):
-    """The table of findings. It has no bars, and copying a row copies the finding's action."""
+    """The table of findings, drawn without bar graphs. Copying a row copies its suggested fix."""
 
     def fit_columns(self, width: int) -> tuple[list[int], int]:
         return list(range(len(self.shown.sheet.columns))), 0

@@ -27,8 +27,8 @@ from ctview.tui.widgets.picture import BOLD, DIM, PLAIN
 _COST_OF = {
     "loop": "The lines of this loop take",
     "line": "This line takes",
-    "function": "The whole function, with any that it was inlined into, takes",
-    "caller": "Its function has no samples, and may have been inlined. Its callers take",
+    "function": "The whole function, plus any function that it was inlined into, takes",
+    "caller": "The function has no samples, and may have been inlined. Its callers take",
 }
 
 

@@ -1,4 +1,4 @@
-"""Identifies table rows by keys that survive a new sample or the hiding of library code."""
+"""Gives table rows keys that stay valid when new samples arrive or library code is hidden."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def key_of(entries: Entries, entry: int) -> RowKey:
 
 
 def entry_of(entries: Entries, key: RowKey) -> int | None:
-    """Returns the id of the entry for a row key, or None if that row no longer exists."""
+    """Returns the index in `entries` of the row with this key, or None if the row is gone."""
     if isinstance(key, int):
         return key if key < len(entries) else None
     for entry in reversed(range(len(entries))):

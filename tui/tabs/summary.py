@@ -98,7 +98,10 @@ class SummaryTab(Tab):
         return next(found, None)
 
     def _entry(self, key: _Key) -> int | None:
-        """Returns the id of the table row that a summary item is about, unless it is hidden."""
+        """Returns the id of the table row that an item on the Summary tab is about.
+
+        Returns None if there is no such row, or if an option such as --own hides it.
+        """
         profile, finding = self._profile, self._finding(key)
         if finding is None:
             return None if key.row is None else entry_of(profile.entries, key.row)
@@ -140,5 +143,5 @@ class SummaryTab(Tab):
 
 
 def _repeats(parts: Sequence[Part], tables: Sequence[TopRows]) -> bool:
-    """Returns whether the breakdown of the total would only repeat rows of the first table."""
+    """Returns whether the summary's "Where the time went" list would repeat its first table."""
     return bool(tables) and all(part.entry in tables[0].listing.entries for part in parts)

@@ -37,7 +37,7 @@ _BAR_WIDTH, _WIDTH_FOR_BAR = 10, 110
 
 
 class TimelineContext(TabContext, Protocol):
-    """The further members of `OpenProfile` that the Live, Timeline and Summary tabs use."""
+    """The members of `OpenProfile`, beyond `TabContext`, that the tabs with charts may use."""
 
     unfocused: Profile
     feed: Feed | None
@@ -54,9 +54,10 @@ class TimelineContext(TabContext, Protocol):
 
 
 class TimelineTab(Tab):
-    """The tree of watched processes and threads, with the charts and top lines of the chosen one.
+    """A tree of watched processes and threads, with charts and costliest lines for the current row.
 
-    The tree and the charts always cover the whole profile, as the user selects from them.
+    The tree and the charts ignore the selected time range and threads, because they are where the
+    user makes that selection.
     """
 
     has_chart = True
@@ -107,7 +108,10 @@ class TimelineTab(Tab):
         return Pane(label, body=ActivityView(self._subject.chart(timeline), lines, metric, note))
 
     def open(self, key: ProcessKey) -> Page | None:
-        """Opens a page with one process's charts, if the tables cannot be limited to it."""
+        """Returns a page with the charts of one process or thread, or None if none is needed.
+
+        Enter opens this page only if the profile's tables cannot be limited to a process or thread.
+        """
         if key == self._only or key not in self._rows or len(self._rows) == 1:
             return None
         title = self._rows[key].label
@@ -129,9 +133,9 @@ class TimelineTab(Tab):
         return f"{timeline.pid} {name} (ended)" if timeline.ended else f"{timeline.pid} {name}"
 
     def _focus_on(self, key: ProcessKey) -> Focus | None:
-        """Returns the selected time range, limited to one row's process or thread.
+        """Returns a selection of the process or thread in row `key`, over the current time range.
 
-        Returns None for a row that sums several that have exited.
+        Returns None for a row that sums several exited processes or threads.
         """
         focus = replace(self._subject.selection.focus, threads=(), processes=())
         if not key:
@@ -147,9 +151,10 @@ class TimelineTab(Tab):
             self._subject.selection.narrow_to(self._focus_on(key))
 
     def _top_lines(self, key: ProcessKey, metric: str | None) -> tuple[dict[str, TopLines], str]:
-        """Returns a process's or thread's costliest source lines in the selected time range.
+        """Returns the costliest source lines of a process or thread in the selected time range.
 
-        The second result is the note to show if there are no lines.
+        The result is (a dict from metric name to those lines, the note to show if the dict is
+        empty).
         """
         subject = self._subject
         is_all = not key or (len(self._profile.timelines) == 1 and not is_thread(key))
@@ -158,19 +163,21 @@ class TimelineTab(Tab):
             return top_lines(subject.profile, metric, subject.finder, scope), ""
         focus = self._focus_on(() if is_all else key)
         if focus is None:
-            return {}, "This row sums several exited processes or threads, and has no top lines."
+            return {}, "No source lines: this row sums several exited processes or threads."
         try:
             part = subject.part(focus)
         # it has just started, or exited so long ago that its samples were merged
         except CtviewError:
-            return {}, "No line has samples here."
+            return {}, "No source line has samples in this selection."
         scope = "" if focus.start is None and focus.end is None else " in the range"
-        return top_lines(part, metric, subject.finder, scope), "No line has samples here."
+        return top_lines(
+            part, metric, subject.finder, scope
+        ), "No source line has samples in this selection."
 
 
 @dataclass(frozen=True)
 class _TreeSheet(Sheet):
-    """A sheet whose rows have parents."""
+    """The data of the process table, with each row's parent, so that it can be drawn as a tree."""
 
     parents: Sequence[int | None] = ()
     pinned: Sequence[int] = ()  # rows that stay on top

@@ -1,4 +1,4 @@
-"""Shows the tables of `ctview why` as tabs: a header's includers, chains and rebuilt units."""
+"""Shows `ctview why` as tabs: what includes a header, and what editing the header rebuilds."""
 
 from __future__ import annotations
 
@@ -22,7 +22,11 @@ def why_tabs(context: TabContext, profile: Profile, path: str) -> list[Tab]:
 
 
 class _WhyTab(Tab):
-    """A table of `ctview why`. A row's key is an `#include` line, a chain or a unit's index."""
+    """A tab with one table of `ctview why`.
+
+    A row's key is a `Step` (an `#include` line), a `Route` (an include chain), or the index of a
+    translation unit.
+    """
 
     table_share = 0.4
 
@@ -61,7 +65,12 @@ class _WhyTab(Tab):
         profile, finder = self._profile, self._context.finder
         pane = Pane(str(step), facts=[(self._summary(), BOLD)], facts_first=True)
         if not step.line:
-            pane.facts.append(("The header is included by -include, or an unknown line.", PLAIN))
+            pane.facts.append(
+                (
+                    "The header is included by the -include flag, or by a line that is not known.",
+                    PLAIN,
+                )
+            )
         found = finder.file(step.file, step.line or 1)
         if isinstance(found, Found):
             show_source(pane, profile, row_of(profile, step.file), found, profile.metric, finder)

@@ -1,4 +1,4 @@
-"""Puts a `Picture` on the screen."""
+"""Defines the Textual widget that displays a `Picture`, an object that draws itself as text."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ from ctview.tui.widgets.picture import Line, Picture, fitted
 
 
 class Canvas(Widget):
-    """The Textual widget that shows a `Picture`. It redraws only changed lines, for slow links."""
+    """The Textual widget that shows a `Picture`, such as a table or a chart.
+
+    It redraws only the lines that changed, to stay fast over a slow SSH connection.
+    """
 
     ALLOW_SELECT = False
 

@@ -43,10 +43,10 @@ _ZOOMS = {"+": 0.5, "=": 0.5, "-": 2.0}
 
 
 class Chart(Picture):
-    """The charts of one process or thread. A column shows its largest sample, so no burst is lost.
+    """The bar charts of faults, memory and CPU use over time, for one process or thread.
 
-    `newest` is the last time in the whole profile, so that the charts of all processes have the
-    same axis.
+    A screen column that covers several samples shows the largest, so that no spike is lost.
+    `newest` is the last time in the whole profile, which gives all processes the same time axis.
     """
 
     def __init__(
@@ -128,7 +128,10 @@ class Chart(Picture):
         return [*lines, [Segment("└".rjust(_GUTTER), DIM), *axis]]
 
     def heights(self, height: int) -> dict[Plot, int]:
-        """Returns the charts that fit in `height`, each with its lines of bars, without caption."""
+        """Returns a dict from each chart that fits in `height` lines to the height of its bars.
+
+        Each chart also takes one line for its caption.
+        """
         rows: dict[Plot, int] = {}
         spare = height - 1
         for plot, peak in self._peaks.items():
@@ -146,7 +149,10 @@ class Chart(Picture):
         return start + min(max(fraction, 1e-6), 1) * (end - start)
 
     def _samples_between(self, anchor: float | None, time: float) -> tuple[float, float]:
-        """Returns the start of the first and the end of the last sample between two times."""
+        """Widens the range between the times `anchor` and `time` to whole samples.
+
+        Returns its (start, end). If `anchor` is None, the range is the one sample at `time`.
+        """
         times = self.timeline.times
         ends = sorted((time if anchor is None else anchor, time))
         first, last = (min(bisect_left(times, end - 1e-9), len(times) - 1) for end in ends)
@@ -163,7 +169,7 @@ class Chart(Picture):
         return time
 
     def _extend(self, direction: int) -> None:
-        """Selects from the anchor to the cursor, and moves the cursor."""
+        """Moves the chart's cursor left (-1) or right (1), and extends the selection to it."""
         window, times = self._window, self.timeline.times
         if window.cursor is None and (selected := self._selection.times(self._newest)):
             first = times[min(bisect_right(times, selected[0] + 1e-6), len(times) - 1)]
@@ -200,7 +206,11 @@ class Chart(Picture):
 
 
 def _value_label(top: float, unit: str, row: int, rows: int) -> Segment:
-    """Returns the y-axis label for a chart's line: `top`, half of it or 0, or else none."""
+    """Returns the y-axis label for screen line `row` of a chart that is `rows` lines high.
+
+    The first line shows `top`, the middle one half of it, and the last 0. Others show only the
+    axis.
+    """
     label = ""
     if row == 0:
         label = quantity(top, unit)

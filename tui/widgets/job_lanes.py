@@ -1,4 +1,4 @@
-"""Draws a build over time: each job as a bar or, if there are too many, the number running."""
+"""Draws a build over time: a bar for each job or, for a large build, how many jobs are running."""
 
 from __future__ import annotations
 
@@ -71,7 +71,10 @@ class JobLanes(Picture):
 
 
 def _lanes(plan: Schedule) -> list[list[ScheduledJob]]:
-    """Puts each job, in the order of starting, into the first lane that is free."""
+    """Divides a build's jobs into lanes: chart rows within which no jobs overlap in time.
+
+    Each job, in order of start, goes into the first lane that is free.
+    """
     lanes: list[list[ScheduledJob]] = []
     for job in plan.jobs:
         start = job.start + plan.length * _OVERLAP

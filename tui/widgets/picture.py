@@ -1,4 +1,7 @@
-"""Defines `Picture`, and helpers that lay out styled text. No text is ever read as markup."""
+"""Defines `Picture`, the base of all that the app draws, and helpers that lay out styled text.
+
+Text is never parsed as Rich markup.
+"""
 
 from __future__ import annotations
 
@@ -65,7 +68,10 @@ def text(content: str, style: Style = PLAIN) -> Segment:
 
 
 def fitted(line: Line, width: int) -> Line:
-    """Cuts a line to a width, with an ellipsis. A number that would lose digits is dropped."""
+    """Cuts a line to `width`, ending it with an ellipsis.
+
+    A number at the cut is dropped whole, so that it cannot be misread as a smaller one.
+    """
     if cell_len("".join(segment.text for segment in line).rstrip()) <= width:
         return line
     kept = Segment.adjust_line_length(line, max(width - 1, 0))
@@ -84,7 +90,7 @@ def wrapped(content: str, width: int, style: Style = PLAIN, most: int = 50) -> l
 
 
 def bar(fraction: float, width: int) -> str:
-    """Returns a horizontal bar that fills a fraction of the width. Anything above zero shows."""
+    """Returns a horizontal bar that fills `fraction` of `width`. It is empty only for 0."""
     eighths = max(1, round(min(fraction, 1) * width * 8)) if fraction > 0 else 0
     return ("█" * (eighths // 8) + _EIGHTHS[eighths % 8]).rstrip().ljust(width)
 

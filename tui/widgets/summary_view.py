@@ -107,7 +107,10 @@ class SummaryView(Table):
         return sheet if isinstance(sheet, SummarySheet) else SummarySheet("", ())
 
     def replace(self, shown: Arranged, place: int) -> None:
-        """Shows a newer summary. A cursor on the first item stays there, even if that changes."""
+        """Shows an updated summary, with the cursor on the item at index `place`.
+
+        A cursor that was at the top stays at the top, even if another item is now first.
+        """
         super().replace(shown, place if self.cursor.index else 0)
 
     def row_text(self) -> str:
@@ -240,7 +243,11 @@ class SummaryView(Table):
         return max(sum(map(len, self._advice_blocks(width - _FRAME, detail))), 1) + _FRAME
 
     def _advice_blocks(self, width: int, detail: int) -> list[list[Line]]:
-        """Draws each finding. A `detail` of 1 adds blank lines, and more adds lines of evidence."""
+        """Returns the screen lines of each finding on the Summary tab.
+
+        A `detail` of 0 is the most compact. 1 separates findings with a blank line, and each step
+        above 1 allows one more line of evidence.
+        """
         blocks: list[list[Line]] = []
         for number, finding in enumerate(self._sheet.findings, 1):
             if detail and blocks:
@@ -253,7 +260,7 @@ class SummaryView(Table):
         return next((n for n in details if self._advice_height(width, n) <= height), 0)
 
     def _advice(self, area: _Area) -> list[Line]:
-        """Draws the findings, with as much evidence as fits. The cursor scrolls them."""
+        """Draws the box of findings, with as much evidence as fits, scrolled to show the cursor."""
         width, room, chosen = area.width - _FRAME, area.height - _FRAME, self.cursor.index
         blocks = self._advice_blocks(width, self._detail_within(area.width, area.height))
         is_here = chosen < len(blocks)
@@ -330,7 +337,10 @@ class SummaryView(Table):
 
 
 def _finding_lines(number: int, finding: Finding, width: int, evidence: int) -> list[Line]:
-    """Draws a finding's title, saving and action, with at most `evidence` lines of evidence."""
+    """Draws a finding: its title, estimated saving, suggested fix, and evidence.
+
+    The evidence is cut to `evidence` lines.
+    """
     indent = text("   ")
     lines = [[indent, *line] for line in wrapped(finding.title, width - 3, BOLD, most=2)]
     lines[0][0] = text(f" {number}.", KEY)

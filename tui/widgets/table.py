@@ -49,7 +49,10 @@ class Fold(NamedTuple):
 
 
 class Arranged(NamedTuple):
-    """A sheet's rows, sorted and filtered. It is made off the UI thread."""
+    """A table's data with its sorted and filtered row order, ready to draw.
+
+    Sorting can be slow, so this is made off the UI thread.
+    """
 
     sheet: Sheet
     arrangement: Arrangement
@@ -69,7 +72,7 @@ class Arranged(NamedTuple):
 
 
 def arrange(sheet: Sheet, arrangement: Arrangement) -> Arranged:
-    """Sorts and filters a sheet's rows."""
+    """Returns a table's data with its rows sorted and filtered as `arrangement` says."""
     order: Sequence[int] = range(len(sheet.names))
     largest = 0.0
     if arrangement.sort < len(sheet.columns):
@@ -92,9 +95,9 @@ def arrange(sheet: Sheet, arrangement: Arrangement) -> Arranged:
 
 
 def filtered(shown: Arranged, matches: Callable[[], Sequence[int]]) -> Arranged:
-    """Returns the table limited to `matches()`.
+    """Returns the table limited to the row indexes that `matches()` returns.
 
-    An invalid pattern keeps all rows, with an error.
+    If the user's filter is not a valid pattern, all rows are kept, and `problem` holds the error.
     """
     try:
         return shown._replace(order=matches())
@@ -103,7 +106,10 @@ def filtered(shown: Arranged, matches: Callable[[], Sequence[int]]) -> Arranged:
 
 
 def _fold(column: Column, order: Sequence[int], largest: float) -> Fold | None:
-    """Returns the negligible last rows of a table sorted by `column`, or None if too few."""
+    """Returns the negligible rows at the end of a table, to collapse into one line.
+
+    The table must be sorted by `column`. Returns None if there are too few such rows.
+    """
     values = column.values
     if not largest > 0:
         return None
@@ -138,7 +144,10 @@ class Table(Picture):
 
     @property
     def fold(self) -> Fold | None:
-        """The small rows that are now collapsed into one line. None if the cursor is among them."""
+        """The negligible last rows, if they are now collapsed into one line.
+
+        None if there are none, if the user has expanded them, or if the cursor is among them.
+        """
         fold = self.shown.fold
         return None if not fold or self._is_unfolded or self.cursor.index > fold.start else fold
 
@@ -153,7 +162,7 @@ class Table(Picture):
 
     @property
     def row(self) -> int | None:
-        """The index in the sheet of the row under the cursor, or None."""
+        """The unsorted index of the row under the cursor, or None if it is on no single row."""
         order = self.shown.order
         if self.is_on_fold or not len(order):
             return None
@@ -261,7 +270,10 @@ class Table(Picture):
     def draw_rows(
         self, places: Sequence[int], width: int, draw_row: Callable[[int], Line]
     ) -> list[Line]:
-        """Draws the rows at the given positions with the cursor, or a note that none match."""
+        """Draws the rows at the given positions, and highlights the one under the cursor.
+
+        If the filter matches no row, draws a note that says so instead.
+        """
         if not len(self.shown.order) and self.shown.arrangement.filter:
             return [[text("  No row matches. Esc clears the filter.", DIM)]]
         lines = []
@@ -309,10 +321,10 @@ class Table(Picture):
         return self.shown.arrangement.sort % max(1, len(self.shown.sheet.columns))
 
     def fit_columns(self, width: int) -> tuple[list[int], int]:
-        """Returns the indexes of the columns that leave room for the names, and the bar's width.
+        """Returns (the indexes of the numeric columns to show, the width of the bar graph).
 
-        Columns are chosen by priority. The sorted column is always shown, and so is an essential
-        one, even if that shortens the names.
+        Columns are added by priority while they leave room for the rows' names. The sorted column
+        is always shown, and so is one of priority `ESSENTIAL`, even if that shortens the names.
         """
         sheet, columns = self.shown.sheet, self.shown.sheet.columns
         if not columns:
@@ -375,7 +387,7 @@ class Table(Picture):
 
 
 def _is_newer(sheet: Sheet, earlier: Sheet) -> bool:
-    """Returns whether `sheet` is an update of `earlier` that is ranked by the same metric."""
+    """Returns whether `sheet` is newer table data than `earlier`, ranked by the same metric."""
     return sheet is not earlier and sheet.columns[0].term == earlier.columns[0].term
 
 

@@ -33,9 +33,10 @@ _COLUMNS = {
 
 
 class _Session:
-    """Owns the `Feed` of samples from the watched process, and saves the profile at the end.
+    """One run of `ctview attach`: samples the watched process, and saves its profile for -o.
 
-    The user can attach to another process from the screen, which replaces the feed.
+    The samples come from `feed`, which is replaced if the user attaches to another process in the
+    full-screen app.
     """
 
     def __init__(self, options: Options) -> None:
@@ -130,7 +131,10 @@ def _watch_without_screen(session: _Session, pid: int, options: Options) -> None
 
 
 def _final_snapshot(feed: Feed) -> Profile:
-    """Returns the feed's profile once its addresses are symbolized, with a message if slow."""
+    """Returns the watched process's profile, after waiting for its addresses to be symbolized.
+
+    Tells the user if the wait takes more than two seconds.
+    """
     profile = feed.snapshot(patience=2)
     if not feed.is_symbolizing:
         return profile
@@ -139,7 +143,10 @@ def _final_snapshot(feed: Feed) -> Profile:
 
 
 def _suspend(*_: object) -> None:
-    """Handles Ctrl-Z: suspends ctview, but never while it has the watched process stopped."""
+    """Handles Ctrl-Z by suspending ctview.
+
+    If --pause has stopped the watched process for a sample, this waits until that process resumes.
+    """
     with no_pauses(), handling(signal.SIG_DFL, [signal.SIGTSTP]):
         signal.raise_signal(signal.SIGTSTP)
 

@@ -82,7 +82,10 @@ def bisect(
             if session.has_compiled:
                 say(cleanup_note)
             if isinstance(error, KeyboardInterrupt):
-                say(f"interrupted after step {judge.progress.steps}; run it again to resume")
+                say(
+                    f"interrupted after step {judge.progress.steps}; run the same command again "
+                    "to resume"
+                )
             raise
         cleanup_note = _clean_up(session)
         session.forget()
@@ -99,6 +102,7 @@ def _clean_up(session: Session) -> str:
             "removed."
         )
     return (
-        "The objects, libraries and programs that bisect built are removed, and archives that it "
-        "changed are restored. Copies that the build command installed elsewhere are not removed."
+        "The object files, libraries and programs that bisect built are removed, and archives "
+        "that it changed are restored. Copies that the build command installed elsewhere are not "
+        "removed."
     )

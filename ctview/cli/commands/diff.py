@@ -63,7 +63,9 @@ def diff(
       ctview diff --old before.ctv --old old.ctv --new after.ctv --new new.ctv
     """
     if (old or new) and (paths or not (old and new)):
-        raise click.UsageError("use both --old and --new, and put one of them before every path")
+        raise click.UsageError(
+            "use both --old and --new, and precede every path with either --old or --new"
+        )
     paths = paths or (*old, *new)
     if not paths:
         raise click.UsageError("name two or more profiles: the old one, then the new")
@@ -119,10 +121,10 @@ def diff(
 
 
 def _status_of_verdicts(verdicts: Sequence[Verdict], names: Sequence[str], percent: float) -> int:
-    """Returns the exit status for --fail-above, and prints the reason for any status but 0.
+    """Returns the exit status for --fail-above, given a faster-or-slower verdict per new input.
 
-    The status is 1 if an input is slower by more than `percent`, or else 2 if a verdict is in
-    doubt.
+    The status is 1 if an input is slower than the baseline by more than `percent`, or else 2 if the
+    measurements cannot tell, or else 0. The reason for a 1 or a 2 is printed.
     """
     statuses = {0}
     for name, verdict in zip(names, verdicts, strict=True):
@@ -137,10 +139,11 @@ def _status_of_verdicts(verdicts: Sequence[Verdict], names: Sequence[str], perce
 
 
 def _status_of_totals(compared: ComparedProfiles, metric: str, percent: float) -> int:
-    """Returns the exit status for --fail-above by comparing each input's total with the first.
+    """Returns the exit status for --fail-above, by comparing each input's total with the first's.
 
-    This is for inputs that have no verdict. The status is 1 if a total grew by more than `percent`,
-    or 2 if that growth is within the noise.
+    This is the fallback when ctview has no faster-or-slower `Verdict` for the inputs. The status is
+    1 if a total grew by more than `percent`, 2 if such growth is within measurement noise, and
+    otherwise 0.
     """
     from ctview.analysis.compare.changes import total_change
 

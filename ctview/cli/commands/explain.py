@@ -17,7 +17,10 @@ from ctview.source.lookup.finder import SourceFinder
 
 
 class _AcceptsCompilerFlags(click.Command):
-    """A command that keeps click from finding its `-h` option in a flag such as `-ffast-math`."""
+    """A click command that accepts a compiler flag such as `-ffast-math` as an argument.
+
+    Otherwise click would split the flag into short options, and take its `h` for `-h` (help).
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         names = [word for word in args if re.match(r"-[^-].*h", word)]
@@ -30,7 +33,7 @@ class _AcceptsCompilerFlags(click.Command):
 @click.command(cls=_AcceptsCompilerFlags, context_settings={"ignore_unknown_options": True})
 @click.argument("words", metavar="PATH...|NAME", nargs=-1, type=INPUT)
 @json_or_markdown
-@top_option("Rows per table in a profile's JSON.")
+@top_option("With --json, the number of rows to print of each of the profile's tables.")
 @focusing
 @reading
 def explain(words: tuple[str, ...], **given: Any) -> None:

@@ -149,7 +149,11 @@ def _check_exportable(frames: Frames, to: str) -> None:
             f"{metric} is a peak value, which cannot be summed; choose another --metric"
         )
     if not frames.trees and not (to == "chrome" and profile.timelines):
-        hint = "; --to chrome writes its counters" if profile.timelines else ""
+        hint = (
+            "; --to chrome can still export its fault, memory and CPU samples"
+            if profile.timelines
+            else ""
+        )
         cause = f"no cost in {metric}" if metric else "no costs"
         raise CtviewError(f"nothing to export: this profile has {cause}{hint}")
     for warning in [*_viewer_warnings(frames, to), *profile.warnings]:
@@ -167,16 +171,27 @@ def _viewer_warnings(frames: Frames, to: str) -> Iterator[str]:
             (tree.own.sum() + tree.rest, real_length(frames, tree.unit)) for tree in frames.trees
         ]
         if any(cost >= LARGEST for cost, _ in costs):
-            raise CtviewError(f"{frames.metric} is too large for a trace; use --to speedscope")
+            raise CtviewError(
+                f"{frames.metric} is too large for a Chrome trace; use --to speedscope"
+            )
         if count := sum(0 < length * _ROUNDING < cost for cost, length in costs):
             units = counted(count, "unit")
-            yield f"{frames.metric} exceeds the elapsed time of {units}, so stacks shrink to fit"
+            yield (
+                f"{frames.metric} exceeds the elapsed time of {units} (compiles or runs), so "
+                "their stacks shrink to fit that time in the trace"
+            )
         if any((tree.depths >= DEEPEST).any() for tree in frames.trees):
-            yield f"stacks are cut at {DEEPEST} frames for Perfetto; deeper costs go to the last"
+            yield (
+                f"stacks are cut at {DEEPEST} frames for Perfetto; the cost of deeper frames is "
+                "counted in the last frame that is kept"
+            )
     if to == "folded" and frames.unit != "seconds":  # times become whole microseconds
         has_fractions = any((tree.own % 1).any() or tree.rest % 1 for tree in frames.trees)
         if has_fractions:
-            yield "some costs have fractions, and speedscope skips such lines; use --to speedscope"
+            yield (
+                "some costs are not whole numbers, and speedscope skips such lines in folded "
+                "stacks; for that viewer, use --to speedscope"
+            )
 
 
 def _batches(pieces: Iterable[str]) -> Iterator[str]:

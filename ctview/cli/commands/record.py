@@ -62,8 +62,8 @@ _SUMMARY_ROWS = 5
 @click.option(
     "--trace-during/--trace-after",
     default=None,
-    help="Always add Clang's -ftime-trace to the build, or never add it and get the traces by "
-    "compiling again afterwards.",
+    help="--trace-during always adds Clang's -ftime-trace to the build itself. --trace-after "
+    "never does, and gets the traces by compiling again after the build.",
 )
 @click.option(
     "--no-includes", is_flag=True, help="Do not run the preprocessor to get the include graph."
@@ -177,10 +177,10 @@ def _status(recording: Recording, is_saved: bool) -> int:
 
 @contextmanager
 def record_without_screen(start: Callable[..., Recording], stdout: int) -> Iterator[Recording]:
-    """Runs a recording to its end without the full-screen app, and yields it.
+    """Runs and records a command without the full-screen app, and yields the finished recording.
 
-    Signals are relayed to the command while it runs, and then stay blocked until the `with` block
-    ends.
+    `start` launches the command, whose output goes to the descriptor `stdout`. Signals to ctview
+    are relayed to the command while it runs, and then stay blocked until the `with` block ends.
     """
     from ctview.live.build.signals import Relay
 
@@ -274,7 +274,11 @@ class _Shutdown:
             self._forward(number)
 
     def _forward(self, number: int) -> None:
-        """Sends the command a signal to end it. SIGTERM replaces others: dd survives SIGUSR1."""
+        """Forwards a fatal signal that ctview received to the recorded command, to end the command.
+
+        Any signal but SIGINT, SIGTERM, SIGHUP and SIGQUIT is sent as SIGTERM, because the command
+        might survive the original, as dd survives SIGUSR1.
+        """
         self._recording.signal_all(number if number in ENDING_OR_QUIT else signal.SIGTERM)
 
 
@@ -285,7 +289,7 @@ def _saver_of(recording: Recording, options: Options) -> Saver:
 
 
 def _wait_until_saved(recording: Recording, saver: Saver) -> bool:
-    """Waits for the output files with a progress line, and returns whether they were written."""
+    """Shows progress until the recording's files are saved, and returns whether they were."""
     line = ProgressLine()
     while not saver.wait(0.1):
         line.show(

@@ -26,9 +26,9 @@ _HAS_COMMAND = "ctview.tune.has_command"
 
 
 class _RemembersDoubleDash(click.Command):
-    """A command that notes whether `--` was given, to tell the command `make` from a folder.
+    """A click command that notes whether its arguments had `--`, which click then removes.
 
-    Click removes `--` from the arguments.
+    This distinguishes `ctview tune -- make` (a build command) from `ctview tune make` (a folder).
     """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -97,12 +97,12 @@ def _check_ids(names: list[str], valid: tuple[str, ...]) -> None:
     "--exclude",
     multiple=True,
     metavar="GLOB",
-    help="Do not change these sources or targets. Later runs remember this.",
+    help="Do not change these source files or build targets. Later runs of tune remember this.",
 )
 @click.option(
     "--check",
     is_flag=True,
-    help="Check that an earlier result is still valid for the current sources.",
+    help="Check that the result of an earlier tune is still valid for the current sources.",
 )
 @json_or_markdown
 def tune(
@@ -169,7 +169,10 @@ def tune(
     else:
         raise click.UsageError("name one build folder, or put -- before a command")
     if test and project.tool != CMAKE:
-        raise CtviewError("--test needs a CMake build, as only those get a full trial build")
+        raise CtviewError(
+            "--test needs a CMake build, because tune makes a complete build to test only for "
+            "CMake projects"
+        )
     output.check_untuned(project)
     output.check_path_characters(project, folder)
     excluded = output.excluded_patterns(folder, exclude)
@@ -215,7 +218,9 @@ def _tune_program(
         raise CtviewError("tune --run needs Linux")
     notice = "The command will run many times, so it must be safe to repeat."
     if build:
-        notice += " It is rebuilt in place with different flags, and finally with its own flags."
+        notice += (
+            " The program is rebuilt in place with different flags, and finally with its own flags."
+        )
     say(f"{notice} Ctrl-C stops.")
     progress, received = ProgressLine(), interrupt_once()
     with TemporaryDirectory(prefix="ctview-") as scratch:
@@ -240,7 +245,7 @@ def _tune_program(
         warnings.append(f"These files appeared during the trials: {', '.join(new_files[:5])}")
     if bench.plain_runs and bench.plain_runs[0].status:
         warnings.append(
-            f"Without any change, the command exits with status {bench.plain_runs[0].status}"
+            f"Even without any tuning, the command exits with status {bench.plain_runs[0].status}"
         )
     if received and bench.count:
         source = "a trial" if bench.last_run != PLAIN else "a run that was cut short"
@@ -286,6 +291,7 @@ def _project_from_command(command: tuple[str, ...]) -> Project:
         project = from_recording(recording.jobs, command)
         if recording.has_missed_jobs:
             project.warnings.append(
-                "The recording may have missed some compiles, which are not tuned"
+                "ctview may have missed some compiles while it recorded the build; those are not "
+                "tuned"
             )
         return project

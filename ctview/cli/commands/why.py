@@ -52,7 +52,11 @@ def why(header: str, paths: tuple[str, ...], **given: Any) -> None:
 
 
 def _with_includes(paths: tuple[str, ...], options: Options) -> Profile:
-    """Loads the paths. For folders whose reports have no include graph, reads dependency files."""
+    """Loads a profile for `ctview why`, with an include graph if one can be found.
+
+    If the paths are build folders whose reports have no include graph, the graph is read from the
+    compiler's dependency (.d) files.
+    """
     if not all(map(os.path.isdir, paths)):
         return load_profile(paths, options)
     from ctview.load.includes.built_folder import read_built_folders

@@ -20,21 +20,27 @@ _EXPLAINED = 5  # headers or templates whose chains are listed, without --filter
 def timed_chain_sheet(
     profile: Profile, listing: Listing, found: Sequence[Chain], metric: str | None
 ) -> Sheet:
-    """Returns the table of the chains to one header or template. `listing` has their costs."""
+    """Returns a table of the include or instantiation chains that lead to one header or template.
+
+    `listing` holds the cost of each chain in `found`, in the same order.
+    """
     columns = entry_sheet(profile, listing, listing.metric_for(profile, metric)).columns
     labels = [chain_label(profile.entries, chain) for chain in found]
     return Sheet("by way of", labels, columns[:1], [chain.steps for chain in found])
 
 
 class ChainContents:
-    """The chains that lead to the costliest headers and templates, or to all matching --filter."""
+    """The output of `--view chains`: the include or instantiation chains that lead to a row.
+
+    It covers the costliest headers and templates or, with --filter, those that match.
+    """
 
     def __init__(self, profile: Profile, selection: Selection) -> None:
         self._profile, self._selection = profile, selection
         self._metric = selection.metric or profile.metric
 
     def sections(self) -> Iterator[Section]:
-        """Yields a table for each header or template."""
+        """Yields a table for each header or template: its include or instantiation chains."""
         for listing, found, count in self._chains():
             sheet = timed_chain_sheet(self._profile, listing, found, self._metric)
             table = sheet_table(sheet, range(len(found)))
@@ -51,7 +57,7 @@ class ChainContents:
             yield [row["view"], row["name"], *totals, row["files"], steps]
 
     def json_rows(self) -> list[dict[str, Any]]:
-        """Returns a JSON object for each chain."""
+        """Returns a JSON object for each include or instantiation chain."""
         return [
             {
                 "view": listing.view,

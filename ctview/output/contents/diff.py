@@ -40,7 +40,10 @@ def diff_report(
     findings: Sequence[Finding],
     verdicts: Sequence[Verdict] = (),
 ) -> Report:
-    """Returns the report of `ctview diff`: any verdicts, then each table's changes by size."""
+    """Returns the report of `ctview diff`.
+
+    Any faster-or-slower verdicts come first, and then each table's rows, largest change first.
+    """
     totals = headline(compared, selection.metric)
     all_tables = (
         (view, changes(compared.table(view), selection.metric)) for view in selection.views
@@ -107,7 +110,10 @@ def _row_batches(table: Changes, selection: Selection) -> Iterator[Rows]:
 
 
 def _columns(table: Changes, rows: Rows) -> dict[str, Any]:
-    """Returns the JSON fields of some rows, by column. The CSV output uses some of the same."""
+    """Returns the given rows of a diff table as a dict from JSON field name to a value per row.
+
+    The CSV output uses some of the same fields.
+    """
     return {
         "name": table.names_at(rows),
         "values": tuple(to_floats(side[rows]) for side in table.values),

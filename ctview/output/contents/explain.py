@@ -14,7 +14,10 @@ _NO_FINDINGS = "No findings: nothing in this profile matches a cause that ctview
 
 
 def findings_report(profile: Profile, findings: Sequence[Finding]) -> Report:
-    """Returns a profile's findings without its tables, or its largest cost if there are none."""
+    """Returns the report of `ctview explain PATH`: the likely causes of slowness, with advice.
+
+    If there are no such findings, the report says so, and names the profile's largest cost.
+    """
     sections: list[Section] = list(findings) or [Paragraph(_NO_FINDINGS)]
     if not findings and (lead := costliest_phase(profile)):
         sections.append(lead)

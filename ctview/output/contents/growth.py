@@ -88,14 +88,19 @@ def _view(growth: Growth, table: Trends, top: int | None) -> Iterator[Section]:
         yield Note(f"... {cells.left_out}")
     if table.left_out:
         yield Note(
-            f"{counted(table.left_out, 'row')} not fitted: measured at fewer than three sizes"
+            f"No growth curve for {counted(table.left_out, 'row')} measured at fewer than three "
+            "input sizes"
         )
     if any(trend.rivals for trend in shown):
-        yield Note('The model in the column "or" fits the measurements about as well.')
+        yield Note(
+            'The column "or" names another growth model that fits the measurements about as well.'
+        )
     if any(trend.fits_poorly for trend in shown):
         yield Note("? means that no model fits well.")
     worst = zip(sheet.names, shown[:_SPELLED_OUT], strict=False)
     verdicts = [
         f"{name}: {wording.verdict(row, growth)}" for name, row in worst if row.outgrows_input
     ]
-    yield from map(Note, verdicts or ["No row is shown to grow faster than the input."])
+    yield from map(
+        Note, verdicts or ["The measurements show no cost that grows faster than the input size."]
+    )

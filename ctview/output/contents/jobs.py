@@ -67,7 +67,10 @@ def job_table(plan: Schedule, rows: Sequence[int]) -> Table:
 
 
 class JobContents:
-    """`--view jobs`: a build's jobs in order of start. If --top limits them, the longest stay."""
+    """The output of `--view jobs`: a build's compiles, links and other jobs, by start time.
+
+    With `--top N`, only the N longest jobs are listed.
+    """
 
     def __init__(self, plan: Schedule, selection: Selection) -> None:
         pattern, units = selection.pattern, plan.units

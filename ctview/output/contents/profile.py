@@ -71,7 +71,9 @@ _FINDING_FIELDS = (
     "saving_is",
     "saving_of",
 )
-_ABOUT_INCLUDES = "Each saving is an estimate for deleting that line alone. The line may be needed."
+_ABOUT_INCLUDES = (
+    "Each saving is an estimate for deleting only that #include line. The code may still need it."
+)
 
 
 def profile_report(
@@ -177,10 +179,11 @@ class _Contents:
         }
 
     def records(self) -> Iterator[Record | Batch]:
-        """Returns the CSV rows of the selected cost tables.
+        """Returns the profile's report as CSV rows, starting with the heading.
 
-        CSV holds one table, so jobs, chains, findings, remarks or samples are returned only if no
-        cost table is selected.
+        A CSV file has only one set of columns. So if any cost table, such as headers or functions,
+        is selected, only those tables are written. Otherwise one of these is: jobs, include or
+        instantiation chains, findings, optimization remarks, or process samples.
         """
         present = self._profile.views.keys() - (set() if self._views else {THREADS})
         if not any(view in present for view in self._views or present):
@@ -234,7 +237,10 @@ class _Contents:
     def _columns(
         self, entries: Sequence[int], figures: dict[str, FieldValues], counts: Floats
     ) -> dict[str, FieldValues]:
-        """Returns the JSON or CSV fields that all table rows have, by column."""
+        """Returns the JSON or CSV fields of some table rows, as a dict from field name to column.
+
+        The fields are those that every row has: name, the costs in `figures`, count, file and line.
+        """
         files, lines = self._profile.entries.file, self._profile.entries.line
         return {
             "name": self._profile.entries.names_of(entries),
@@ -245,9 +251,10 @@ class _Contents:
         }
 
     def _extras_of(self, listing: Listing, rows: Sequence[int]) -> dict[int, dict[str, Any]]:
-        """Returns the optional fields of each row, by its index in `rows`.
+        """Returns the JSON or CSV fields that only some rows have, by each row's index in `rows`.
 
-        Most long tables have no optional fields, and give an empty dictionary at once.
+        For speed, a table that can have no such fields gives an empty dict without a look at its
+        rows.
         """
         view = listing.view
         if view in ("files", "headers", THREADS) or listing.partial or style_of(view).is_saving:
@@ -255,7 +262,10 @@ class _Contents:
         return {}
 
     def _extras(self, listing: Listing, row: int) -> dict[str, Any]:
-        """Returns a row's optional fields, such as which of its figures are lower bounds."""
+        """Returns the JSON or CSV fields that this table row has beyond those common to all rows.
+
+        For example, `partial` lists the row's figures that are only lower bounds.
+        """
         jobs = self._jobs_by_row[listing.entries[row]] if listing.view == "files" else ()
         columns = self._header_columns if listing.view == "headers" else ()
         columns = [column for column in columns if known(column.values[row])]
@@ -287,7 +297,7 @@ class _Contents:
         return schedule(self._profile)
 
     def _on_request(self) -> "dict[str, JobContents | ChainContents]":
-        """Returns the tables that are printed only if --view names them."""
+        """Returns the jobs and chains tables by view name, each only if --view asks for it."""
         parts: dict[str, JobContents | ChainContents] = {}
         if JOBS in self._views and self._plan:
             parts[JOBS] = JobContents(self._plan, self._selection)

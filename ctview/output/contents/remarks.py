@@ -27,7 +27,10 @@ class RemarkContents:
         self._selection, self._top = selection, selection.top
 
     def sections(self) -> Iterator[Section]:
-        """Yields the table of remarks, and then explanations of the first few reasons in it."""
+        """Yields the table of optimization remarks, and then advice on the first few of them.
+
+        Each paragraph of advice explains one reason for a missed optimization, and what to try.
+        """
         grid = self._grid()
         yield from (Heading("Remarks"), grid_table(grid, self._top))
         explained: dict[Reason, RankedRemark] = {}
@@ -48,7 +51,10 @@ class RemarkContents:
             yield [*where, remark.count, value if known(value) else None, of, wording(remark)]
 
     def json_rows(self) -> list[dict[str, Any]]:
-        """Returns a JSON object for each occurrence of a remark. Hidden remarks come last."""
+        """Returns a JSON object for each occurrence of an optimization remark.
+
+        Remarks that the tables hide by default, such as those on system headers, come last.
+        """
         shown, hidden = self._ranking.shown_and_hidden()
         rows = filter(self._matches, chain(self._ranking.ranked(shown), map(RankedRemark, hidden)))
         repeated = (fields for row in rows for fields in repeat(_fields(row), row.remark.count))

@@ -19,7 +19,10 @@ _KEEP = (
 
 
 def source_report(annotation: Annotation, metric: str | None) -> Report:
-    """Returns the annotated file, followed by the findings about its machine code."""
+    """Returns the report of `ctview source`: the file with each line's costs and remarks.
+
+    Findings about its machine code, such as loops that were optimized away, follow the file.
+    """
     sections: list[Section] = [Code(list(_listing(annotation, metric))), *annotation.code.findings]
     if False in annotation.code.has_code.values() and not annotation.code.findings:
         sections.append(Paragraph(_KEEP))
@@ -91,7 +94,10 @@ def _listing(annotation: Annotation, metric: str | None) -> Iterator[str]:
 def cost_columns(
     annotation: Annotation, metric: str, numbers: Sequence[int]
 ) -> Iterator[list[str]]:
-    """Yields the cost columns for the given line numbers. Each is a label, then a cell per line."""
+    """Yields the columns of costs to show beside the source lines numbered `numbers`.
+
+    Each column is a list of its heading, such as "self" or "%", and then one cell for each line.
+    """
     unit = annotation.profile.metrics.get(metric, "count")
     whole = annotation.profile.total.get(metric)
     own, total = (

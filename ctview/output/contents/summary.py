@@ -31,7 +31,7 @@ def summary_sections(summary: Summary) -> Iterator[Section]:
 
 
 def top_rows_table(profile: Profile, top: TopRows) -> Table:
-    """Returns one of the summary's short tables, with only the column that it is sorted by."""
+    """Returns a table of the few costliest rows for a report's summary, with one cost column."""
     sheet = entry_sheet(profile, top.listing, top.metric)
     return sheet_table(replace(sheet, columns=sheet.columns[:1]), top.rows)._replace(left_out="")
 

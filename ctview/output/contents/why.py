@@ -15,16 +15,16 @@ from ctview.output.report import Heading, Note, Paragraph, Report, Section, shee
 
 INCLUDERS, CHAINS, REBUILDS = "Included by", "Chains", "Rebuilds"
 _NO_GRAPH = (
-    "This is partial: without the include graph, only the inclusions of a header that were "
-    f"sampled or slow are known. {HOW_TO_GET}"
+    "This is partial: the profile has no include graph, so ctview knows only of the inclusions "
+    f"that were sampled, or were slow enough to be timed. {HOW_TO_GET}"
 )
 _NO_GRAPH_OF_MSVC = (
-    "This is partial: MSVC's log has only the inclusions of a header that it timed, and no "
-    "#include lines."
+    "This is partial: MSVC's log lists only the inclusions that MSVC timed, and does not give "
+    "the locations of the #include lines."
 )
 _ABOUT_SAVINGS = (
-    "Each saving is an estimate for deleting that line alone. The line may be needed. Deleting it "
-    "saves nothing if another line also includes the header."
+    "Each saving is an estimate for deleting only that #include line. The code may still need "
+    "it. Deleting it saves nothing if another line also includes the header."
 )
 
 
@@ -35,7 +35,11 @@ def why_report(profile: Profile, why: Why, top: int | None) -> Report:
 
 
 def why_sheets(profile: Profile, why: Why) -> dict[str, Sheet]:
-    """Returns a header's three tables by title: its includers, include chains and rebuilt units."""
+    """Returns the three tables of `ctview why` for one header, as a dict from title to table.
+
+    They list the `#include` lines that name the header, the include chains that lead to it, and the
+    translation units that editing it rebuilds.
+    """
     in_graph, metric = _is_in_graph(profile, why), profile.metric
     steps = [includer.step for includer in why.includers]
     lines = [

@@ -36,7 +36,7 @@ _COUNTERS = _RATES | {
 
 
 def write(frames: Frames) -> Iterator[str]:
-    """Yields the trace as pieces of JSON."""
+    """Yields the profile in Chrome's trace format, as strings that concatenate to one JSON file."""
     trees, timelines = tracks(frames), frames.profile.timelines
     placed = enumerate(zip(trees, _starts(frames, trees), strict=True), 1)
     slices = [_slices(frames, tree, pid, start) for pid, (tree, start) in placed]
@@ -49,7 +49,10 @@ def write(frames: Frames) -> Iterator[str]:
 
 @lru_cache(maxsize=1 << 12)
 def _quoted(text: str) -> str:
-    """Returns text as a JSON string with as few escapes as possible, since Perfetto shows them."""
+    """Returns text as a JSON string, leaving printable non-ASCII characters unescaped.
+
+    Perfetto would display their escape sequences literally.
+    """
     if text.isascii():
         return json.dumps(text)
     pieces = (
@@ -65,14 +68,18 @@ def _track(pid: int, name: str) -> str:
 
 
 def real_length(frames: Frames, unit: Unit) -> float:
-    """Returns the elapsed seconds of a compile or run, or 0 if the trace is not in real time."""
+    """Returns the elapsed seconds of a compile or run, as the length of its track in the trace.
+
+    Returns 0 if the track is not on a clock: the exported metric is not a time, or the profile has
+    neither a start time for `unit` nor process samples.
+    """
     if frames.unit != "seconds" or (unit.start is None and not frames.profile.timelines):
         return 0.0
     return max(0.0, unit.duration or unit.total.get("wall", 0.0))
 
 
 def tracks(frames: Frames) -> list[FrameTree]:
-    """Returns a frame tree for each track of the trace.
+    """Returns the tree of stack frames for each track of the Chrome trace, one per compile or run.
 
     A job that took time but has no cost in the exported metric gets an empty tree.
     """
@@ -85,10 +92,11 @@ def tracks(frames: Frames) -> list[FrameTree]:
 
 
 def _starts(frames: Frames, trees: list[FrameTree]) -> list[float]:
-    """Returns the time in seconds at which each tree's track starts in the trace.
+    """Returns the time, in seconds, at which each compile's or run's track starts in the trace.
 
-    Unix times count from the earliest one. So do times since a recording began, unless the profile
-    has counters, with which the tracks must stay aligned.
+    The recorded start times are shifted so that the earliest becomes 0. The exception is times
+    relative to the start of a recording that also has process counters: those are kept, so that the
+    tracks stay aligned with the counters.
     """
     starts = [tree.unit.start if frames.unit == "seconds" else None for tree in trees]
     known_starts = [start for start in starts if start is not None]

@@ -24,7 +24,10 @@ def write(frames: Frames) -> Iterator[str]:
 
 
 def _as_frame(name: str, entry: int) -> str:
-    """Returns a frame name with nothing that parses as a separator, a cost or a comment."""
+    """Returns a frame's name, altered so that it is safe in a line of folded stacks.
+
+    A `;` would be read as a separator, a trailing number as a cost, and a leading `#` as a comment.
+    """
     text = printable(name).replace(";", ":").strip() or "(unnamed)"
     # flamegraph.pl would take a last word that is a number for the first of two costs.
     head, space, last = text.rpartition(" ")

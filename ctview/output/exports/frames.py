@@ -46,7 +46,7 @@ class Frames:
     """A profile's costs in one metric as trees of stack frames, the input to all export formats."""
 
     def __init__(self, profile: Profile, metric: str, *, with_lines: bool = False) -> None:
-        """With `with_lines`, the source lines in the stacks also become frames."""
+        """Builds the trees of frames. If `with_lines` is set, source lines are frames too."""
         self.profile, self.metric, self._with_lines = profile, metric, with_lines
         self.unit = profile.metrics.get(metric, "count")
         self.trees = list(self._trees())
@@ -57,7 +57,10 @@ class Frames:
         return sum(float(tree.own.sum()) + tree.rest for tree in self.trees)
 
     def of(self, tree: FrameTree, label: Label = _name, indent: int = 0) -> Iterator[Frame]:
-        """Returns one tree's frames in preorder. `indent` is added to their depths."""
+        """Returns one tree's frames in preorder, each as (depth, label, row id, self cost).
+
+        `label` makes a frame's text from its name and row id. `indent` is added to every depth.
+        """
 
         def batch(start: int) -> Iterator[Frame]:
             rows = slice(start, start + _BATCH)
@@ -134,9 +137,10 @@ class Frames:
         return by_unit
 
     def _from_rows(self, wanted_units: set[int]) -> dict[int, list[Nodes]]:
-        """Returns flat frames, by unit, for the compiles or runs that have tables but no stacks.
+        """Returns one-level frame trees for the compiles or runs that have tables but no stacks.
 
-        Only one table of each unit is used, because different tables count the same cost.
+        The result maps an index in `profile.units` to the arrays [depths, entries, own, ends] of a
+        `FrameTree`. Each tree uses only one table, since different tables count the same cost.
         """
         profile, by_unit = self.profile, dict[int, list[Nodes]]()
         # The large tables on disk hold only `METRIC`, so they need not be read for another metric.

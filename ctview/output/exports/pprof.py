@@ -82,7 +82,9 @@ class _Writer:
         return bytes(message.SerializeToString())
 
     def _stacks(self, frames: Frames) -> Iterator[tuple[tuple[int, ...], float]]:
-        """Yields the location ids, innermost first, and self cost of each stack that has one."""
+        """Yields (pprof location ids, innermost first; self cost) for each stack that
+        has a cost.
+        """
         views = self._profile.entries.view
         # For each depth: the stack above it, and the name and entry of its innermost function.
         levels: list[tuple[tuple[int, ...], tuple[str, int]]] = [((), ("", NO_ENTRY))]

@@ -13,7 +13,7 @@ _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 
 
 def write(frames: Frames) -> Iterator[str]:
-    """Yields the file as pieces of JSON."""
+    """Yields the profile in speedscope's format, as strings that concatenate to one JSON file."""
     numbers: dict[tuple[str, int], int] = {}
     weights = array("d")
 

@@ -56,6 +56,6 @@ def time_axis(end: float, began: int | None = None) -> str:
 
 
 def _round_up(value: float, factors: tuple[float, ...]) -> float:
-    """Returns the smallest product of a factor and a power of ten that is at least the value."""
+    """Rounds `value` up to the nearest number that is one of `factors` times a power of ten."""
     power = 10.0 ** floor(log10(value))
     return next((factor * power for factor in factors if factor * power >= value), 10 * power)

@@ -13,12 +13,18 @@ from ctview.output.report import Note, sheet_table
 
 _HEADERS = 40
 _ROWS = 5  # of each of a header's tables
-_ABOUT = "A saving is an estimate for deleting that line alone. The line may be needed."
-_NO_GRAPH = "This is partial: with no include graph, only sampled or slow inclusions are known."
+_ABOUT = "A saving is an estimate for deleting only that #include line. The code may still need it."
+_NO_GRAPH = (
+    "This is partial: the profile has no include graph, so only the inclusions that were "
+    "sampled, or were slow enough to be timed, are listed."
+)
 
 
 def explained_headers(profile: Profile, metric: str | None, wanted: Sequence[int]) -> list[int]:
-    """Returns the entries of the costliest headers, and then of the other headers in `wanted`."""
+    """Returns the row ids of the headers whose include chains the web page shows.
+
+    These are the costliest headers, followed by any other headers among the row ids in `wanted`.
+    """
     if "headers" not in profile.views:
         return []
     listing = whole_view(profile, "headers")

@@ -39,9 +39,10 @@ class _Span(NamedTuple):
 
 
 def charted_rows(profile: Profile) -> dict[ProcessKey, ProcessRow]:
-    """Returns the processes to chart: the sum of all, and then the busiest few.
+    """Returns the processes that get charts on the web page: the sum of all, then the busiest few.
 
-    Those are picked in turn from the rankings by major faults, minor faults, memory and CPU use.
+    The busiest are picked round-robin from four rankings: by major faults, minor faults, memory and
+    CPU use.
     """
     rows = {key: row for key, row in process_rows(profile).items() if _has_charts(row.timeline)}
     processes = [key for key in rows if len(key) == 2]
@@ -80,7 +81,10 @@ def chart_parts(profile: Profile, rows: dict[ProcessKey, ProcessRow]) -> list[Pa
 
 
 def _sample_edges(timelines: list[Timeline]) -> list[float]:
-    """Returns the edges of a chart's bars: each sample's end time, and its start after a gap."""
+    """Returns the sorted times at which the bars of a process chart begin or end.
+
+    These are 0, the end of each sample, and the start of any sample that follows a gap in sampling.
+    """
     edges = {0.0}
     for timeline in timelines:
         edges.update(time for time in timeline.times if time > 0)
@@ -97,7 +101,7 @@ def _costs(timeline: Timeline) -> list[float]:
 
 
 def _peak(timeline: Timeline, series: str) -> float:
-    """Returns the maximum of a series, or 0 if it is too small or too large to draw."""
+    """Returns the maximum of a counter such as RSS, or 0 if it is too small or large to draw."""
     peak = timeline.peak(series) or 0
     return peak if 1e-9 < peak < 1e300 else 0
 

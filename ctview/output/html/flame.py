@@ -23,9 +23,10 @@ _HOW = (
 
 
 def flame_parts(profile: Profile, metric: str | None) -> list[Part]:
-    """Returns the flame graph for `metric`, or for another metric if the stacks lack that one.
+    """Returns the HTML of the flame graph for `metric`, or for another if the stacks lack it.
 
-    A watched program gets a graph for each of its metrics, because they differ greatly.
+    A program that ctview sampled while it ran gets a graph for each metric, because its CPU time
+    and page faults, for example, can come from very different code.
     """
     present = profile.stacks.metrics
     if not (metric := profile.metric_among(present, metric)):
@@ -66,9 +67,9 @@ def _graph(profile: Profile, metric: str, most_boxes: int) -> dict[str, Any] | N
             figures = f"{quantity(box.cost, unit)}, {share(box.cost, whole)}"
             boxes.append([places[box.parent], numbers[entry], *span, figures])
     size = f"{quantity(least, unit)} {metric_label(metric)}"
-    note = f"Not on this page, and so not searched: boxes of {size} or less"
+    note = f"Left out of this flame graph and its search: boxes of {size} or less"
     if flame.boxes[-1].path[DEEPEST - 1 :]:
-        note += f", and those more than {DEEPEST} deep"
+        note += f", and boxes more than {DEEPEST} levels deep"
     return {
         "metric": metric_label(metric),
         "scale": flame.whole / whole if whole else 1,  # from a width to a share of the total
@@ -80,7 +81,7 @@ def _graph(profile: Profile, metric: str, most_boxes: int) -> dict[str, Any] | N
 
 
 def _name_and_label(profile: Profile, entry: int | None) -> list[str]:
-    """Returns a box's name and, if it differs, the shorter text to show inside the box."""
+    """Returns a flame graph box's [full name], or [full name, label] if its label is shorter."""
     if entry is None:
         return ["all"]
     name = fitted(profile.entries.name[entry])

@@ -74,7 +74,11 @@ class Targets:
         return RowLinks(self.row(entry), self.includers(entry) or self.source(entry))
 
     def of_finding(self, finding: Finding) -> list[str]:
-        """Returns the HTML of the links to a finding's rows, their includers and their source."""
+        """Returns the HTML links to show under a finding.
+
+        They lead to the table rows that the finding is about, to those rows' source lines and, for
+        a header, to the list of files that include it.
+        """
         labels = {}
         for entry in linked_entries([finding]):
             name, view = brief(self._entries.name[entry]), self._entries.view[entry]

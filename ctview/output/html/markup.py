@@ -67,13 +67,19 @@ def link(text: str, target: str) -> str:
 
 
 def prose(text: str, kind: str = "") -> str:
-    """Returns an HTML paragraph, without any advice about ctview's keys or options."""
+    """Returns text as an HTML paragraph of CSS class `kind`, or "" if no text remains.
+
+    Advice about ctview's keys and options is removed, as the reader of a web page cannot use it.
+    """
     text = without_terminal_hints(text)
     return element("p", text, kind) if text else ""
 
 
 def warning_html(text: str, kind: str = "warning") -> str:
-    """Returns a warning as `prose` does, but keeps it whole if `prose` would remove all of it."""
+    """Returns a warning as an HTML paragraph, without advice about ctview's keys and options.
+
+    A warning that consists only of such advice is kept whole, so that it does not vanish.
+    """
     return prose(text, kind) or element("p", text, kind)
 
 
@@ -84,7 +90,7 @@ def bar(start: float, width: float, kind: str = "job") -> str:
 
 
 def html_of(part: Part) -> str:
-    """Returns one section as HTML."""
+    """Returns one section of a report, such as a heading, table or finding, as HTML."""
     match part:
         case Markup(html):
             return html
@@ -151,15 +157,18 @@ def table_html(
 
 
 def _is_terminal_hint(text: str) -> bool:
-    """Returns whether text mentions a key, or a ctview command or option that needs the profile."""
+    """Returns whether text gives advice that the reader of an exported web page cannot follow.
+
+    Such advice names a key to press, or a ctview command or option that needs the profile itself.
+    """
     return bool(_TERMINAL_HINT.search(text))
 
 
 def without_terminal_hints(text: str) -> str:
     """Removes advice about ctview's keys and options, which a web page's reader cannot use.
 
-    The result may be empty. Saved profiles store their warnings as text, so the advice cannot be
-    left out where the text is written.
+    The result may be empty. The advice has to be cut out of finished sentences, because saved
+    profiles store their warnings as plain text.
     """
     text = _ASIDE.sub(lambda aside: "" if _is_terminal_hint(aside[0]) else aside[0], text)
     sentences = []

@@ -68,7 +68,7 @@ def profile_page(
         summary = replace(summary, lines=[], parts=[])
     tabs[SUMMARY][:0] = summary_parts(profile, summary, findings, targets, tab_links)
     if hot.excerpts:
-        tabs[SUMMARY] += [Heading("Source in this page"), Bullets(hot.contents())]
+        tabs[SUMMARY] += [Heading("Source code included in this page"), Bullets(hot.contents())]
     return page(replace(report, headline=[title_of(profile, metric), *report.headline]), tabs)
 
 

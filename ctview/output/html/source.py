@@ -25,7 +25,9 @@ def source_parts(hot: HotLines, metric: str | None, findings: Sequence[Finding])
     if highest and metric:
         yield Note(f"Costs are in {metric_label(metric)}. A stronger colour is a higher cost.")
     if any(excerpt.annotation.savings for excerpt in hot.excerpts):
-        yield Note("`saves` is an estimate for deleting that #include alone. It may be needed.")
+        yield Note(
+            "`saves` is an estimate for deleting only that #include. The code may still need it."
+        )
     yield from map(Note, hot.omissions)
     for number, excerpt in enumerate(hot.excerpts):
         yield Heading(str(excerpt.annotation.path))
@@ -53,7 +55,10 @@ def _heat(cost: float, highest: float) -> str:
 def _finding_titles(
     hot: HotLines, excerpt: Excerpt, findings: Sequence[Finding]
 ) -> dict[int, list[str]]:
-    """Returns, by line number, the titles of the findings whose first row is in the excerpt."""
+    """Returns the titles of the findings to show in a source excerpt, by line number.
+
+    A finding is shown at the source line of the first table row that it is about.
+    """
     titles = defaultdict(list)
     for finding in findings:
         for entry in linked_entries([finding])[:1]:

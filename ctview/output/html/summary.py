@@ -31,9 +31,10 @@ def summary_parts(
     targets: Targets,
     tab_links: Mapping[str | None, str],
 ) -> Iterator[Part]:
-    """Yields the Summary tab of the web page, followed by the findings that it omits.
+    """Yields the web page's Summary tab: the summary with its top findings, then other findings.
 
-    `tab_links` maps a view's name to a link to its tab, for findings that have no row on the page.
+    `tab_links` maps a table's name, as in --view, to an HTML link to its tab. A finding links there
+    if none of the rows that it is about are on the page.
     """
 
     def cards(chosen: Sequence[Finding]) -> str:

@@ -1,4 +1,4 @@
-"""Makes the title of a web page from what the profile measured, and of which program or build."""
+"""Makes a web page's title, which names what was measured and the program or build."""
 
 from collections.abc import Sequence
 from dataclasses import replace
