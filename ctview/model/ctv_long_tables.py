@@ -116,7 +116,8 @@ def _name_frames(names: StoredNames, groups: Nodes) -> list[bytes]:
     def write_blocks(least: int) -> None:
         for written, pending in zip(frames, waiting, strict=True):
             while len(pending) >= least:
-                written.append(compressor.compress(msgspec.msgpack.encode(pending[:_BLOCK])))
+                frame = compressor.compress(msgspec.msgpack.encode(pending[:_BLOCK]))
+                written.append(bytes(memoryview(frame)))  # frees zstandard's oversized buffer
                 del pending[:_BLOCK]
 
     start = 0

@@ -6,6 +6,8 @@ import numpy as np
 
 from ctview.model.arrays import Nodes
 
+_PART = 1 << 16
+
 
 def numbered(keys: Nodes) -> tuple[Nodes, Nodes]:
     """Numbers the distinct keys in order of appearance.
@@ -19,7 +21,9 @@ def numbered(keys: Nodes) -> tuple[Nodes, Nodes]:
     is_first[firsts] = True
     number = np.cumsum(is_first, dtype=np.int32)[firsts] - 1
     rows = np.empty(len(order), np.int32)
-    rows[order] = number[np.cumsum(is_new, dtype=np.int32) - 1]
+    groups = np.cumsum(is_new, dtype=np.int32) - 1
+    for part in _parts(len(order)):
+        rows[order[part]] = number[groups[part]]
     return rows, np.flatnonzero(is_first)
 
 
@@ -35,6 +39,11 @@ def stable_order(keys: Nodes) -> Nodes:
     return order
 
 
+def _parts(length: int) -> list[slice]:
+    """Divides a column into slices, as numpy first copies an array of indexes to 64 bits."""
+    return [slice(start, start + _PART) for start in range(0, length, _PART)]
+
+
 def _grouped(keys: Nodes) -> tuple[Nodes, Nodes]:
     """Returns the stable sort order of the keys, and a mask of where each new key starts in it."""
     # Sorting is several times quicker than `argsort`, so each key's low bits carry its position.
@@ -43,7 +52,8 @@ def _grouped(keys: Nodes) -> tuple[Nodes, Nodes]:
     marked |= np.arange(len(keys), dtype=np.uint32)
     marked.sort()
     order = marked.astype(np.uint32) & np.uint32(low)
-    np.take(keys, order, out=marked)
+    for part in _parts(len(keys)):
+        marked[part] = keys[order[part]]
     # The few keys that differ only in those bits may now be out of order.
     for high in np.unique(marked[1:][marked[1:] < marked[:-1]] & ~low):
         run = slice(bisect_left(marked, high), bisect_right(marked, high | low))
