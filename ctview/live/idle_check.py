@@ -12,7 +12,10 @@ class IdleCheck:
         self._clocks: dict[int, float] | None = None
 
     def are_idle(self, pids: Iterable[int]) -> bool:
-        """Returns whether the pids are those of the last call, and none has since run or exited."""
+        """Returns whether none of these processes has run or exited since the last call.
+
+        Returns False if the last call was given different pids.
+        """
         before = self._clocks
         try:
             self._clocks = {pid: procfs.cpu_time(pid) for pid in pids}

@@ -12,9 +12,9 @@ KEEPER_NAME = "ctv-keeper"  # without "ctview", so that `pkill ctview` spares it
 
 
 def keeper_of(root: Stat) -> Stat | None:
-    """Returns ctview's keeper process if it is the parent of `root`, or else None.
+    """Returns the parent of `root` if that is ctview's helper process (the keeper), or else None.
 
-    The keeper starts a recorded command, and adopts the command's orphans as a subreaper.
+    The helper starts the profiled command, and adopts the command's orphans as a subreaper.
     """
     parent = procfs.stat(root.parent)
     return parent if parent and parent.command == KEEPER_NAME else None
@@ -65,9 +65,7 @@ class Discovery:
         return {pid for thread in main_threads for pid in procfs.children(thread)}
 
     def _belongs(self, process: Stat, family: Mapping[int, Stat]) -> bool:
-        """Returns whether a process is a child of a process in `family`, or appears to be an orphan
-        of such a process.
-        """
+        """Returns whether a process's parent is in `family`, or probably was before it exited."""
         if process.parent in family:
             return True
         if self._keeper:

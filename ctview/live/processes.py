@@ -57,8 +57,8 @@ def find_process(pid_or_name: str) -> int:
 def process_named(name: str) -> int | None:
     """Returns the pid of the running program with exactly this name, or None.
 
-    The name may be a mistyped file name, so paths, ctview and its ancestors never match. Raises
-    `CtviewError` if several programs match.
+    The user may have meant `name` as a file name and mistyped it, so the match is strict: a path
+    never matches, nor do ctview and its ancestors. Raises `CtviewError` if several programs match.
     """
     if sys.platform != "linux" or not procfs.is_own_namespace() or "/" in name or name == "ctview":
         return None
@@ -127,9 +127,10 @@ def _by_name(name: str) -> Stat:
 
 
 def _unique_match(named: list[ProcessInfo], name: str) -> Stat:
-    """Returns the single process in `named`, or raises `CtviewError` if there are several.
+    """Picks the one process that the user meant from `named`, the processes called `name`.
 
-    A process whose parent has the same name, such as a server's worker, does not count.
+    A process whose parent has the same name, such as a server's worker, is ignored. Raises
+    `CtviewError` if several remain.
     """
     pids = {process.stat.pid for process in named}
     matches = [process for process in named if process.stat.parent not in pids]

@@ -20,7 +20,8 @@ from ctview.model.timeline import (
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
 FOREIGN_NAMESPACE = (
-    "/proc belongs to a different PID namespace than ctview; run unshare with --mount-proc"
+    "/proc belongs to a different PID namespace than ctview. "
+    "If you start ctview with unshare, add --mount-proc"
 )
 
 _KERNEL_THREAD = 0x00200000  # PF_KTHREAD
@@ -88,7 +89,10 @@ class Stat(NamedTuple):
 
     @property
     def has_ended(self) -> bool:
-        """Whether all threads have exited. The state is already Z once the main thread has."""
+        """Whether all of the process's threads have exited.
+
+        The state Z (zombie) is not enough: /proc shows it as soon as the main thread has exited.
+        """
         return self.state in "ZX" and self.threads <= 1
 
 
@@ -113,7 +117,10 @@ def stat(pid: int, thread: int | None = None) -> Stat | None:
 
 
 def stat_fields(pid: int, thread: int | None = None) -> list[bytes]:
-    """Returns the raw fields of /proc/PID/stat from the state onward, or [] on any error."""
+    """Returns the raw fields of /proc/PID/stat, starting at the third (the process state).
+
+    Returns an empty list on any error.
+    """
     try:
         return (read(_stat_path(pid, thread)) or b"").rpartition(b")")[2].split()
     except OSError:
@@ -202,7 +209,10 @@ def signal_set(pid: int, field: str) -> set[int]:
 
 
 def memory_folder(process: Stat) -> str:
-    """Returns the folder of /proc that describes the process's memory."""
+    """Returns the /proc directory whose `maps` and `status` show the process's memory.
+
+    That is /proc/PID or, if the main thread has exited, the directory of another thread.
+    """
     if process.state != "Z":
         return f"/proc/{process.pid}"
     # The main thread has exited, so its files in /proc no longer describe the memory.
@@ -211,7 +221,10 @@ def memory_folder(process: Stat) -> str:
 
 
 def memory(process: Stat) -> dict[str, float]:
-    """Returns a process's memory sizes in bytes and its I/O counters, by timeline series name."""
+    """Returns a process's memory sizes in bytes and its I/O counters, from /proc.
+
+    The keys are the names of the timeline's series, such as `RSS`, `SWAP` and `READ_SUM`.
+    """
     status = read(f"{memory_folder(process)}/status") or b""
     values: dict[str, float] = {}
     for label, name in _SIZES:

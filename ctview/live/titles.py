@@ -1,7 +1,8 @@
-"""Reads the command lines and titles of running processes, for display only.
+"""Reads the command lines of running processes, for display only.
 
-A title or command line can hold a password, a user name or a query. So it is read when it is drawn,
-and never put into a `Profile`, from which every saved file and report is made.
+A program such as postgres may replace its command line with a title. Either can hold a password, a
+user name or a query. So the text is read when the screen is drawn, and never put into a `Profile`,
+from which every saved file and report is made.
 """
 
 import os
@@ -14,13 +15,17 @@ _MAX_REMEMBERED = 4000
 
 
 class Titles:
-    """Reads process titles from /proc, and caches them for display after a process exits."""
+    """Reads command lines from /proc, and keeps them for display after a process exits."""
 
     def __init__(self) -> None:
         self._seen: dict[tuple[int, float], str] = {}  # by pid and the time of its first sample
 
     def of(self, process: Timeline, *, is_watched: bool) -> str:
-        """Returns the title that a process gave itself, or else its command line or its name."""
+        """Returns a process's command line, or the title that it wrote in place of that.
+
+        /proc is read only while the process runs and `is_watched` is set. Otherwise the result is
+        the last text that was read, or else the process's name.
+        """
         key = process.pid, process.times[0] if process.times else -1
         is_running = is_watched and not process.ended
         if is_running and (title := _read(process.pid, process.command)):

@@ -19,14 +19,17 @@ def obstacle(pid: int) -> str | None:
     """Returns why Yama forbids tracing a process and how to allow it, or None if it is allowed."""
     level = scope()
     if level >= _NOBODY:
-        return f"kernel.yama.ptrace_scope is {level}, which cannot be changed without a reboot"
+        return (
+            f"kernel.yama.ptrace_scope is {level}, which forbids ptrace and cannot be changed "
+            "without a reboot"
+        )
     if not level or _is_privileged():
         return None
     if level == _DESCENDANTS_ONLY and any(up.pid == os.getpid() for up in procfs.ancestors(pid)):
         return None
     return (
         f"kernel.yama.ptrace_scope is {level}; "
-        "allow it with `sudo sysctl kernel.yama.ptrace_scope=0`"
+        "allow ptrace with `sudo sysctl kernel.yama.ptrace_scope=0`"
     )
 
 

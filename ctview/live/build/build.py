@@ -22,8 +22,14 @@ from ctview.model.profile import Profile
 from ctview.toolchain.compile import GCC
 
 OTHER = "(other)"
-_OTHER_NOTE = "make, ninja, shells, and processes that were too short for ctview to see."
-_MISSED = "The list of jobs is partial: short ones may be missing. Their CPU time is in (other)"
+_OTHER_NOTE = (
+    "The cost outside all listed jobs: make, ninja, shells, and processes that were too short for "
+    "ctview to see."
+)
+_MISSED = (
+    "The list of jobs is partial: short compiles or other build steps may be missing. "
+    "Their CPU time is in the row (other)"
+)
 _SAMPLE_PERIOD, _SHARE_UPDATE_PERIOD = 0.005, 0.25
 _SHARE_FOR_SCANS = 0.3  # of one core, at most; only many tiny jobs come near it
 _SECONDS_TO_COUNT_AS_JOB = 1.0  # for a running tool that has started no subprocess
@@ -35,9 +41,10 @@ def totals(counts: Counts) -> dict[str, float]:
 
 
 class Build:
-    """Follows a running build, and adds a unit to the profile for each of its jobs.
+    """Follows a running build, and records the cost of each job (compile, link or other step).
 
-    Only one thread may call `step`, `exited` and `close`. Any thread may call the other methods.
+    Each job becomes one `Unit` of the profile. Only one thread may call `step`, `exited` and
+    `close`. Any thread may call the other methods.
     """
 
     def __init__(
@@ -98,17 +105,28 @@ class Build:
         return self.processes.has_missed
 
     def add_unit(self, name: str) -> int:
-        """Adds a unit to the profile, with a row in the `files` view, and returns its index."""
+        """Adds a `Unit` (the costs of one build job) to the profile, and returns its index.
+
+        The job also gets a row in the `files` table.
+        """
         return self.builder.add_unit(name, {}, row=self.builder.entry("files", name))
 
     def listen_to(self, log: JobLog) -> None:
-        """Uses the process reports of the LD_PRELOAD library as well as scans, until `close`."""
+        """Also learns of process starts and exits from `log`, until `close` is called.
+
+        An LD_PRELOAD library sends those reports, which catch processes that /proc scans miss.
+        """
         self.processes.log = log
         if log.problem:
-            self.builder.warn(f"Very short compiles may be missing from the list: {log.problem}")
+            self.builder.warn(
+                f"Very short compiles may be missing from the list of jobs: {log.problem}"
+            )
 
     def step(self, now: float) -> float:
-        """Scans for processes and samples GCC, if either is due. Returns when to call again."""
+        """Scans /proc for the build's processes and samples GCC, if either task is due.
+
+        Returns the time at which to call this method again, on the same clock as `now`.
+        """
         share = self._sampling_share(now)
         with self.lock:
             # Each wake-up takes a core from a compiler, so scan early if a sample is due anyway.
@@ -126,9 +144,10 @@ class Build:
         return min(self._scans.due, self._samples.due) if self._sampled else self._scans.due
 
     def exited(self, pids: list[int]) -> None:
-        """Takes the final readings of processes that have exited, and schedules an early scan.
+        """Reads the final counters of build processes that have just exited.
 
-        The build tool is about to start the next jobs.
+        It also moves the next scan of /proc forward, because the build tool is about to start its
+        next jobs.
         """
         with self.lock:
             self.processes.exited(pids)
@@ -143,7 +162,8 @@ class Build:
         """Copies the build's current state, and returns a function that makes a profile of the
         copy.
 
-        `whole` is the usage of all processes together. What no job accounts for goes to `(other)`.
+        `whole` is the CPU time and page faults of all the build's processes together. The part that
+        belongs to no job is shown in the row `(other)`.
         """
         with self.lock:
             for job in self._running:

@@ -45,9 +45,10 @@ class Backlog:
             self._dropped += length
 
     def insert_before_prompt(self, line: bytes) -> None:
-        """Inserts a line before the output's unfinished last line, which may be a prompt.
+        """Inserts a line of ctview's before the buffered output's unfinished last line (a prompt).
 
-        If the command has switched to the alternate screen, the line goes before that switch.
+        If the command has switched to the terminal's alternate screen, the line goes before that
+        switch.
         """
         position = self._tail.rfind(_FULL_SCREEN)
         if position < 0:
@@ -55,7 +56,10 @@ class Backlog:
         self._tail[position:position] = line
 
     def take(self) -> bytes:
-        """Removes and returns the oldest block of output, after a notice of any dropped output."""
+        """Removes and returns the oldest block of the command's buffered output.
+
+        If output was dropped for lack of space, this first returns a message that says so.
+        """
         if self._dropped:
             dropped, self._dropped = self._dropped, 0
             return f"ctview: too much output; dropped the first {dropped:,} bytes\r\n".encode()

@@ -1,4 +1,7 @@
-"""Starts and controls a recorded command through the keeper, its parent process (see keeper.py)."""
+"""Starts and controls the command that ctview profiles.
+
+The command's parent is a helper process of ctview, called the keeper (see keeper.py).
+"""
 
 from __future__ import annotations
 
@@ -35,10 +38,11 @@ class Ending(NamedTuple):
 
 
 class Child:
-    """A command that ctview has started. It stays stopped until `release` is called.
+    """A command that ctview has started. The command stays stopped until `release` is called.
 
-    With `capture` it runs on a pseudo-terminal, whose output is buffered until `show_output`.
-    Otherwise it inherits every file descriptor, except that `stdout` becomes its standard output.
+    With `capture`, the command runs on a pseudo-terminal, whose output is buffered until
+    `show_output`. Otherwise the command inherits every file descriptor, except that `stdout`
+    becomes its standard output.
     """
 
     def __init__(
@@ -72,7 +76,7 @@ class Child:
             self._stop_keeper()
             if self.pid < 0:
                 raise CannotStart(command[0], -self.pid)
-            raise CtviewError(f"cannot start {self.name}: no process could be made for it")
+            raise CtviewError(f"cannot start {self.name}: failed to create its process")
         self._started = first.started
 
     def stat(self) -> Stat | None:
@@ -102,7 +106,7 @@ class Child:
         os.kill(self.pid, signal.SIGCONT)
 
     def abandon(self) -> None:
-        """Kills and reaps a command that was started but never released."""
+        """Kills and reaps a command that is still stopped at its start, as `release` never ran."""
         os.kill(self.pid, signal.SIGKILL)
         self.reap()
 
@@ -122,7 +126,7 @@ class Child:
     def reap(self) -> Ending | None:
         """Reaps the exited command, and returns its status and resource use.
 
-        Returns None if its parent, the keeper process, has been killed.
+        Returns None if the command's parent, ctview's helper process, has been killed.
         """
         reply = self._request(keeper.REAP)
         if self.terminal:
@@ -156,7 +160,10 @@ class Child:
         self._request(keeper.FINISH)
 
     def discard_output(self) -> None:
-        """Drops the buffered output, so that `finish_output` returns. Safe in a signal handler."""
+        """Drops the command's buffered output, so that `finish_output` stops waiting to print it.
+
+        This is safe to call in a signal handler.
+        """
         with suppress(OSError):
             self._channel.send(marshal.dumps((keeper.DISCARD, b"")))
 

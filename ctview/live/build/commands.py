@@ -54,7 +54,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class Command:
-    """A build process's parsed command line: its role, display name, compiles and output file."""
+    """A parsed command line from a build: its role, display name, sources and output file."""
 
     kind: Kind
     name: str = ""
@@ -73,7 +73,10 @@ class Command:
 
     @property
     def facts(self) -> dict[str, str]:
-        """The compiler and flags to save for a compile. Of its options, only -O and -g are kept."""
+        """A compile's compiler and flags, keyed by `COMPILER` and `FLAGS`, to save in the profile.
+
+        Only the -O and -g options are kept. The dictionary is empty for other kinds of command.
+        """
         if self.kind is not Kind.COMPILE or not self.compiles:
             return {}
         options = [argument.option for argument in self.compiles[0].options]
@@ -152,9 +155,10 @@ def identify(
 
 
 def with_known_compiler(job: Command) -> Command:
-    """Returns the command with its compiler identified as GCC or Clang, if it is a compile.
+    """Returns a compile command with its compiler identified as GCC or Clang.
 
-    This may run the compiler, so call it only after the build has ended.
+    Other commands are returned unchanged. This may run the compiler, so call it only after the
+    build has ended.
     """
     if job.kind is not Kind.COMPILE or job.is_internal:
         return job
@@ -162,7 +166,11 @@ def with_known_compiler(job: Command) -> Command:
 
 
 def compile_command(compile_: Compile, *, is_internal: bool = False) -> Command:
-    """Returns the `Command` for one compile, named by its source's path from the current folder."""
+    """Returns the `Command` for compiling one source file, with the file's path as its name.
+
+    The path is relative if it is inside the current directory. `is_internal` marks a compiler
+    driver's subprocess, such as cc1.
+    """
     name = name_from_here(compile_.path)
     if compile_.source == "-":
         name = os.path.basename(compile_.program)

@@ -61,7 +61,10 @@ class JobLog:
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.variables: dict[str, str] = {}  # to add to the build's environment
-        self.problem = "every folder for the LD_PRELOAD library has a space or a colon in its path"
+        self.problem = (
+            "ctview has no directory for its LD_PRELOAD library: each candidate has a space or a "
+            "colon in its path"
+        )
         self.has_lost = False  # some message did not arrive
         self._arriving: list[_Message] = []
         self._backlog = int(procfs.read("/proc/sys/net/core/somaxconn") or 128)
@@ -97,7 +100,7 @@ class JobLog:
         return events
 
     def close(self) -> None:
-        """Stops listening. Programs that start later log nothing."""
+        """Closes the socket. Processes that start later are no longer reported."""
         for message in self._arriving:
             message.connection.close()
         if self._listener:
@@ -105,8 +108,10 @@ class JobLog:
         self._listener, self._arriving = None, []
 
     def _listen(self) -> str:
-        """Opens the socket, and returns the value of CTVIEW_JOB_LOG that tells the library about
-        it.
+        """Opens the socket on which the LD_PRELOAD library reports process starts and exits.
+
+        Returns the value for the environment variable CTVIEW_JOB_LOG, which tells the library where
+        to connect.
         """
         name = f"ctview-{os.urandom(12).hex()}"
         self._listener = socket.socket(socket.AF_UNIX)
@@ -119,9 +124,10 @@ class JobLog:
         return f"{os.geteuid()}:{filters}:{name}"
 
     def _test_library(self, variables: Mapping[str, str], environment: Mapping[str, str]) -> None:
-        """Runs a trivial shell command, and raises CtviewError unless the library reports it.
+        """Checks that the LD_PRELOAD library loads, by running a trivial shell command with it.
 
-        This fails, for example, if the library is on a file system that is mounted noexec.
+        Raises CtviewError if no report arrives, for example because the library is on a file system
+        that is mounted noexec.
         """
         subprocess.run(
             ["/bin/sh", "-c", ":"],
@@ -130,7 +136,8 @@ class JobLog:
             capture_output=True,
         )
         if not self.receive():
-            raise CtviewError(f"LD_PRELOAD did not load {variables[PRELOAD].rpartition(':')[2]}")
+            library = variables[PRELOAD].rpartition(":")[2]
+            raise CtviewError(f"LD_PRELOAD did not load ctview's library {library}")
 
     def _accept(self, listener: socket.socket) -> int:
         count = 0
@@ -149,9 +156,10 @@ class JobLog:
         return count
 
     def _read(self, message: _Message, events: list[Started | Exited]) -> bool:
-        """Reads the available part of a message, and returns whether its connection is finished.
+        """Reads what has arrived of one process's start or exit report, without blocking.
 
-        A complete message is parsed and appended to `events`.
+        A complete report is parsed and appended to `events`. Returns whether the connection is now
+        closed.
         """
         try:
             while chunk := message.connection.recv(1 << 16, socket.MSG_DONTWAIT):
@@ -169,12 +177,13 @@ class JobLog:
 
 
 def _parse(data: bytes, pid: int) -> Started | Exited | None:
-    """Parses one message from the library. Raises ValueError if it is truncated.
+    """Parses a process's start or exit report, as sent by the LD_PRELOAD library.
 
-    Returns None if the message is unusable, as when the sender is in another PID namespace.
+    Raises ValueError if the report is truncated. Returns None if it is unusable, as when the sender
+    is in another PID namespace.
     """
     if not data.endswith(_END):
-        raise ValueError("the message is cut short")
+        raise ValueError("a report from the LD_PRELOAD library is truncated")
     fields = data.removesuffix(_END[1:]).split(b"\0", 5)
     kind, seconds, microseconds, own_stat, parent_stat, rest = fields
     time = int(seconds) + int(microseconds) / 1e6

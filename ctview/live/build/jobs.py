@@ -49,8 +49,10 @@ class RecordedJob:
 
     @property
     def compile(self) -> Compile | None:
-        """The job's compile as the build wrote it, or None if that was not seen or generates no
-        code.
+        """The compiler command that the build ran for this job.
+
+        None if the job is not a compile, if only a subprocess such as cc1 was seen, or if the
+        command generates no code.
         """
         command = self.command
         is_whole = command.kind is Kind.COMPILE and not command.is_internal and command.folder
@@ -93,7 +95,7 @@ class RecordedJob:
 
     @property
     def bad_end(self) -> str:
-        """How the job failed, given that it did: `failed`, `killed` or `failed or killed`.
+        """For a job that did not succeed, its status: `failed`, `killed` or `failed or killed`.
 
         A compiler driver also exits with an error when a signal kills its subprocess. So an error
         exit counts as `failed` only if the exit codes of all the process's children are known.
@@ -152,10 +154,11 @@ class RecordedJob:
         return metrics
 
     def _may_lack_cpu(self, used: Counts, max_missing: Counts) -> bool:
-        """Returns whether the job's measured CPU time may be too low by more than the tolerance.
+        """Returns whether the job's measured CPU time may be too low by more than 20%.
 
-        If the parents' tick counters are too coarse to tell, the missing time is estimated from the
-        page faults that happened after the last reading.
+        The parent process's counters bound the missing time, but only in whole clock ticks. If that
+        is too coarse, the missing time is estimated from the page faults that happened after ctview
+        last read the process.
         """
         # Take the maximum and not the sum, because the parents' counters are cumulative.
         most = max(process.max_missing.cpu for process in self.members)
@@ -174,9 +177,10 @@ class RecordedJob:
         return missing > max(_TOLERATED * (used.cpu + missing), _TOLERATED_CPU)
 
     def _may_lack_memory(self) -> bool:
-        """Returns whether the job's measured peak memory may be too low by more than the tolerance.
+        """Returns whether the job's measured peak memory may be too low by more than 20%.
 
-        Memory grows through page faults, so this checks the share of faults after the last reading.
+        Memory grows through page faults, so this checks what fraction of the job's faults happened
+        after ctview last read the peak.
         """
         read = max(process.faults_at_peak for process in self.members)
         most = max(process.own.minor + process.max_missing.minor for process in self.members)
@@ -221,7 +225,10 @@ class JobGrouper:
             self._start(process, command)
 
     def start_job_if_leaf_tool(self, process: Process) -> None:
-        """Makes a job for a tool that has started no subprocess, and so is not a launcher."""
+        """Lists a process such as `ar` or a code generator as a job, if it has had no children.
+
+        A tool with children may only be a launcher for other jobs.
+        """
         is_leaf = process.kind is Kind.TOOL and not process.has_had_children
         if process.command and is_leaf and process not in self.job_of:
             self._start(process, process.command)
@@ -279,9 +286,9 @@ def _ninja_step_of(process: Process) -> Process | None:
 
 
 def _user_command_for(driver: Command, child: Command) -> Command:
-    """Returns the user's command for the compile or link that a driver's subprocess performs.
+    """Returns the command that a user would write for the work of a driver's subprocess.
 
-    For example, the cc1 for a.c under `gcc a.c b.c` gives `gcc -c a.c`.
+    For example, if `gcc a.c b.c` runs cc1 on a.c, the result is `gcc -c a.c`.
     """
     if child.kind is Kind.LINK:
         return link_command(driver.words, driver.folder, [driver.output or child.output or ""])

@@ -53,7 +53,7 @@ def keep(
     terminal: PseudoTerminal | None,
     copy: int,
 ) -> NoReturn:
-    """The keeper process's main function: starts the command and serves ctview's requests.
+    """Main function of the helper process that starts the command and serves ctview's requests.
 
     Call it in a fresh fork of ctview. The first message on `channel` is the command's PID, or a
     negated errno. `copy` is a pipe through which ctview gets a copy of the command's output.
@@ -90,7 +90,11 @@ def keep(
 
 
 def _close_all_but(needed: list[int]) -> None:
-    """Closes all other file descriptors, so that the user's pipes do not wait for this process."""
+    """Closes every file descriptor that is not in `needed`.
+
+    Otherwise this process would hold the user's pipes open, and their readers would see no end of
+    file.
+    """
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         if descriptor not in needed:
             with suppress(OSError):
@@ -131,9 +135,10 @@ class _Keeper:
                     relay.hang_up_if_abandoned()
 
     def _reap_orphans(self) -> None:
-        """Reaps exited orphans. The command stays a zombie, so that ctview can read its counters.
+        """Reaps the command's orphaned descendants that have exited.
 
-        Once ctview has disconnected, the command is reaped too.
+        The command itself stays a zombie, so that ctview can read its counters. Once ctview has
+        disconnected, the command is reaped too.
         """
         with suppress(ChildProcessError):
             while child := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
@@ -261,10 +266,10 @@ class _OutputRelay:
                 del self._unsent[:-_MOST_UNSENT]
 
     def send_whole_copy(self) -> None:
-        """Sends ctview the rest of the output, and closes the pipe.
+        """Writes the rest of the command's output to the pipe to ctview, and closes the pipe.
 
-        Blocking is safe here: while ctview waits for the keeper's reply, another thread reads the
-        pipe.
+        Blocking is safe here: while one thread of ctview waits for this process's reply, another
+        thread reads the pipe.
         """
         while self._unsent and self._copy is not None:
             poll = select.poll()
@@ -274,10 +279,9 @@ class _OutputRelay:
         self._end_copy()
 
     def take_back_foreground(self) -> None:
-        """Makes the keeper the terminal's foreground process group, as a shell does after a
-        command.
+        """Moves this helper process to the pseudo-terminal's foreground once the command has ended.
 
-        This keeps processes that the command left running from getting SIGHUP.
+        A shell does the same. It keeps processes that the command left running from getting SIGHUP.
         """
         with suppress(OSError):
             os.tcsetpgrp(self._terminal.slave, os.getpid())
@@ -294,10 +298,10 @@ class _OutputRelay:
         self._terminal.signal_foreground(signal.SIGCONT)  # it may have been suspended with ctview
 
     def hang_up_if_abandoned(self) -> None:
-        """Sends SIGHUP to a command that waits for input when ctview and the user's terminal are
-        gone.
+        """Sends SIGHUP to the command if it waits for input that can never come.
 
-        Closing its pseudo-terminal instead would give it an end of file, which a prompt may take as
+        That is the case once ctview and the user's terminal are both gone. Closing the
+        pseudo-terminal instead would give the command an end of file, which a prompt may take as
         "yes".
         """
         terminal = self._terminal

@@ -57,7 +57,10 @@ def installed_library(folder: Path) -> Path:
 
 
 def without_library(variables: dict[str, str]) -> dict[str, str]:
-    """Returns a process's environment without the job log's variable and LD_PRELOAD entry."""
+    """Returns environment variables without those settings that load ctview's job_log.c library.
+
+    The settings are CTVIEW_JOB_LOG and the library's entry in LD_PRELOAD.
+    """
     cleaned = {name: value for name, value in variables.items() if name != VARIABLE}
     preloaded = cleaned.get(PRELOAD, "")
     if _LINK in preloaded:

@@ -1,9 +1,9 @@
-"""Estimates the work that happened between two scans of /proc, and detects missed jobs.
+"""Estimates a build's work between two scans of /proc, and detects jobs that were never seen.
 
 A process is often reaped before ctview can read its final counters. The kernel then adds them to
-the parent's counters of reaped children, which are exact for page faults and truncated to clock
-ticks for CPU time. Any increase beyond what ctview has read from the children is either their last
-work, or the work of children that ctview never saw.
+the parent's totals for reaped children, which are exact for page faults and truncated to clock
+ticks for CPU time. If those totals grow by more than ctview has read from the children, the excess
+is either the children's last work, or the work of children that ctview never saw.
 """
 
 from __future__ import annotations
@@ -64,9 +64,7 @@ class ScanHistory:
         return len(self._scans) >= 3 and len(latest) == 1 and None not in latest
 
     def has_gap(self, since: float) -> bool:
-        """Returns whether any gap between scans after the time `since` was long enough for a
-        compile.
-        """
+        """Returns whether a compile could have run unseen between two /proc scans after `since`."""
         later = self._now()
         for scan in reversed(self._scans):
             if later - scan.time > _SHORTEST_COMPILE:
@@ -77,11 +75,11 @@ class ScanHistory:
         return True
 
     def could_follow_exit(self, since: float, expected_pids: int) -> bool:
-        """Returns whether a whole compile could have run unseen after a process exit.
+        """Returns whether a whole compile could have run unseen after another process exited.
 
-        `since` is when that process was last seen. An exit wakes ctview, so a miss requires that
-        ctview was delayed. It also requires more unexplained PIDs than `expected_pids`, the number
-        that unseen subprocesses of known jobs account for.
+        `since` is when that process was last seen. An exit wakes ctview for a scan, so a compile is
+        missed only if ctview was delayed. The kernel must also have allocated more PIDs that ctview
+        never saw than `expected_pids`, the number that subprocesses of known jobs would explain.
         """
         scans = [self._current_scan()]
         for scan in reversed(self._scans):
@@ -118,11 +116,11 @@ def _was_late(earlier: _Scan, later: _Scan) -> bool:
 def attribute_reaped_usage(
     parent: Process, unfinished: Sequence[Process], now: float, scan_history: ScanHistory
 ) -> bool:
-    """Attributes the unexplained increase in a parent's child counters to its exited descendants.
+    """Assigns to exited processes the CPU time and faults that only their parent's totals show.
 
-    Returns whether the increase may include a job that ctview never saw. `unfinished` are the
-    descendants that were reaped without a final reading. Their last known usage must already be in
-    `parent.child_usage`.
+    `unfinished` are the descendants of `parent` that were reaped before ctview read their final
+    counters. Their last known usage must already be in `parent.child_usage`. Returns whether the
+    excess over that usage may include a build job that ctview never saw.
     """
     surplus = parent.stat.reaped.minus(parent.child_usage)
     parent.child_usage = parent.child_usage.at_least(parent.stat.reaped)
@@ -155,10 +153,10 @@ def attribute_reaped_usage(
 
 
 def discount_missed_job(process: Process) -> bool:
-    """Stops charging a process for unseen children that were large enough to be a separate job.
+    """Removes the usage of unseen children from a process, if it is as large as a whole compile.
 
-    Returns whether there were any. This happens when a shell runs one compile, and then execs the
-    compiler driver for the next.
+    Returns whether anything was removed. This happens when a shell runs one compile, which ctview
+    misses, and then execs the compiler driver for the next.
     """
     if process.inferred.minor < FEWEST_FAULTS:
         return False
@@ -175,18 +173,19 @@ def is_gcc_driver(process: Process) -> bool:
 
 
 def estimate_unread_usage(process: Process, now: float) -> None:
-    """Estimates from its earlier rate how much an exited process used after its last reading.
+    """Estimates an exited process's CPU time and page faults after ctview last read them.
 
-    This is for a process that does not appear in any parent's counters.
+    The estimate extrapolates from the process's earlier rate, and is stored in
+    `process.max_missing`. It is for a process whose usage appears in no parent's counters.
     """
     unread = (now - process.seen) / max(process.seen - process.start, 0.001)
     process.max_missing = Counts(int(process.own.minor * unread), 0, _most_cpu(process, now))
 
 
 def _most_cpu(process: Process, now: float) -> float:
-    """Returns an upper bound on the CPU time that a process has used since its last reading.
+    """Returns an upper bound on a process's CPU seconds since ctview last read its counters.
 
-    It includes one tick, by which the CPU clock of a running process can lag.
+    The bound includes one clock tick, by which the CPU clock of a running process can lag.
     """
     return (now - process.seen + 1 / procfs.TICKS) * process.stat.threads
 

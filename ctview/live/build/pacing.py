@@ -25,9 +25,9 @@ def duty(jobs: int, busy: float) -> float:
 
 
 class Pace:
-    """Schedules a recurring task so that it stays within a share of one core.
+    """Schedules a recurring task so that it uses at most a given fraction of one core.
 
-    `due` is its next time.
+    `due` is the time at which the task should next run.
     """
 
     def __init__(self) -> None:
@@ -52,5 +52,5 @@ class Pace:
         self.due = now + max(period, self.cost / share) * random.uniform(0.7, 1.3)
 
     def hasten(self, moment: float) -> None:
-        """Moves the task's next run forward to `moment`, as far as its share of a core allows."""
+        """Schedules the task's next run as early as the time `moment`, if its CPU budget allows."""
         self.due = min(self.due, max(moment, self._earliest))

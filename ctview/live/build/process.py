@@ -1,4 +1,4 @@
-"""The state of one process of a build: its command, its resource use and how exact that is."""
+"""What ctview knows of one process of a build: its command, resource use and error bounds."""
 
 from __future__ import annotations
 
@@ -47,12 +47,19 @@ class Process:
 
     @property
     def own(self) -> Counts:
-        """The process's CPU time and page faults during the recording, measured or inferred."""
+        """The process's CPU time and page faults since profiling began.
+
+        This includes usage that ctview could not read directly, and inferred from the counters for
+        reaped children.
+        """
         return self.stat.own.minus(self.before).plus(self.inferred)
 
     @property
     def whole(self) -> Counts:
-        """The measured usage of the process and its reaped children, as its parent counts it."""
+        """The CPU time and page faults of the process and its reaped children together.
+
+        The kernel adds this amount to the parent's counters when the process is reaped.
+        """
         return self.stat.own.plus(self.stat.reaped.at_least(self.child_usage))
 
     @property

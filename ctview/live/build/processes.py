@@ -1,6 +1,7 @@
 """Finds a build's processes as they start, and reads their final counters as they exit.
 
-It only reads /proc and the job log, so nothing here can delay or change a build.
+This module only reads /proc and the reports of ctview's LD_PRELOAD library, so nothing here can
+delay or change a build.
 """
 
 from __future__ import annotations
@@ -37,15 +38,16 @@ _GET_INFO, _INFO_EXIT, _INFO = 0xC040FF0B, 8, struct.Struct("Q52xi")
 
 
 def period_at(age: float) -> float:
-    """Returns the polling interval in seconds for a process or change that is `age` seconds old.
+    """Returns the seconds to wait between polls of /proc, given the seconds since an event.
 
-    The interval grows with the age, so that short processes are read often.
+    The event is a process's start, or the last start or exit in the build. The interval grows with
+    `age`, so that short processes are read often.
     """
     return min(0.04, max(0.002, age / 7))
 
 
 class Listener(Protocol):
-    """Is notified when a process starts, execs or exits. A parent starts before its children."""
+    """Callbacks for when a build's process starts, execs or exits. Parents are reported first."""
 
     def born(self, process: Process) -> None: ...
     def identified(self, process: Process) -> None: ...
@@ -81,7 +83,7 @@ class Processes:
                 self._add(pid)
 
     def scan(self) -> None:
-        """Looks for new processes, and rereads the counters of known processes that are due."""
+        """Looks in /proc for new processes, and rereads known processes whose next poll is due."""
         self._scans.note_scan()
         self._read_log()
         now = self._now()
@@ -159,10 +161,10 @@ class Processes:
             self._end_uncounted(process)
 
     def _apply_reading(self, process: Process, stat: Stat, read_at: float) -> None:
-        """Updates a process from a new /proc reading, handling any exec, reaped children or exit.
+        """Updates a process from a new /proc/PID/stat, handling any exec, reaped children or exit.
 
-        `read_at` is the time just before the reading, because this thread can be delayed at any
-        point.
+        `read_at` must be taken just before `stat` was read, because this thread can be delayed at
+        any point.
         """
         reaped: list[Process] | None = None
         if stat.has_ended or stat.reaped.minor > process.child_usage.minor:
@@ -204,9 +206,10 @@ class Processes:
         self._listener.identified(process)
 
     def _reaped_by(self, parent: Process, stat: Stat) -> tuple[Stat, list[Process]] | None:
-        """Returns a parent's state, and the reaped children that its counters include.
+        """Returns a parent's /proc counters, and the reaped children that they include.
 
-        It rereads until the two are consistent. Returns None if the parent disappears meanwhile.
+        Children can be reaped at any moment, so /proc is reread until the counters and the list
+        agree. Returns None if the parent disappears meanwhile.
         """
         while True:
             self._read_log()
@@ -245,7 +248,10 @@ class Processes:
         return gone
 
     def _end_uncounted(self, process: Process) -> None:
-        """Marks a vanished process as ended when no tracked parent's counters include its usage."""
+        """Marks a vanished process as ended, and estimates the usage that ctview did not read.
+
+        This is for a process whose usage is in the counters of no parent that ctview tracks.
+        """
         reaped = _gone_children(process)
         self._read_log()
         if process.has_final_usage:
@@ -276,7 +282,7 @@ class Processes:
         self.has_missed |= self.log.has_lost
 
     def _logged_process(self, stat: Stat, parent: Stat | None, at: float) -> Process:
-        """Returns the process that sent a job log report, and starts tracking it if it is new."""
+        """Returns the process that the LD_PRELOAD library reported, and tracks it if it is new."""
         if parent and parent.pid not in self.running and parent.parent in self.running:
             self._track(parent, at)  # a subshell, which logs no start as it calls no exec
         process = self.running.get(stat.pid)
@@ -334,7 +340,7 @@ class Processes:
 def _update(process: Process, stat: Stat) -> None:
     """Stores a new `stat` for the process, without letting any counter decrease.
 
-    An earlier reading may have been more precise.
+    A counter can seem to decrease if its earlier value came from a more precise source.
     """
     old = process.stat
     process.stat = stat._replace(
@@ -352,10 +358,10 @@ def _gone_children(parent: Process) -> list[Process]:
 
 
 def _is_still_asleep(process: Process, now: float) -> bool:
-    """Returns whether a sleeping process has used no CPU time since it was last read and scanned.
+    """Returns whether a sleeping process has used no CPU time since ctview last looked at it.
 
-    If so, its last reading is marked as still current. Most of a build's processes only wait, and a
-    CPU clock is far cheaper to read than files in /proc.
+    If so, the stored counters are marked as current at the time `now`. Most of a build's processes
+    only wait, and a CPU clock is far cheaper to read than files in /proc.
     """
     before = process.clock
     try:
@@ -382,7 +388,8 @@ def _reread_stat(stat: Stat) -> Stat | None:
 def _exit_code(process: Process) -> int | None:
     """Returns an exited process's exit code, negative for a signal, or None if it is unknown.
 
-    The code comes from the pidfd, which this closes, or else from the last /proc reading.
+    The code comes from the process's pidfd, or else from its last /proc/PID/stat. This function
+    closes the pidfd.
     """
     status = _wait_status(process.stat)
     if process.handle is not None:
@@ -395,10 +402,10 @@ def _exit_code(process: Process) -> int | None:
 
 
 def _wait_status(stat: Stat) -> int | None:
-    """Returns the wait status in a /proc reading, or None if the reading does not show it.
+    """Returns the wait status in /proc/PID/stat, or None if it is hidden or not yet set.
 
-    The kernel also shows 0 in place of a status that it hides. The status is set before the process
-    frees its memory, so a large process shows it well before it becomes a zombie.
+    The kernel shows 0 in place of a hidden status, as for a setuid program. The status is set
+    before the process frees its memory, so a large process has one well before it is a zombie.
     """
     if stat.wait_status and (stat.is_exiting or stat.has_ended):
         return stat.wait_status

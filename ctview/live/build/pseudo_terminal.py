@@ -1,4 +1,4 @@
-"""The pseudo-terminal that a recorded command uses while ctview's interface has the real one."""
+"""The pseudo-terminal that the profiled command uses while ctview draws on the real terminal."""
 
 from __future__ import annotations
 
@@ -55,11 +55,10 @@ class PseudoTerminal:
         self.copy_size()
 
     def take_over(self) -> None:
-        """Points this process's terminal descriptors at the pseudo-terminal, and takes the
-        foreground.
+        """Attaches the calling process to the pseudo-terminal, as its foreground process group.
 
-        Call it in the command's process, before exec. Descriptors that the user has redirected stay
-        as they are.
+        Call this in the command's process, before exec. Descriptors that the user has redirected
+        stay as they are.
         """
         os.setpgid(0, 0)
         os.tcsetpgrp(self.slave, os.getpid())

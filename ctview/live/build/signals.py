@@ -1,4 +1,4 @@
-"""Forwards signals to a recorded command, unless it already got them through its process group."""
+"""Forwards signals to the profiled command, except those sent to its whole process group."""
 
 from __future__ import annotations
 
@@ -32,20 +32,20 @@ class Relay:
         self._early: set[int] = set()
 
     def note_start(self) -> None:
-        """Records the signals that are already pending.
+        """Remembers which signals are pending in ctview when the command starts.
 
-        They may predate the command, so are forwarded.
+        They may have been sent before the command existed, so they are always forwarded to it.
         """
         self._early.update(signal.sigpending())
 
     def run(
         self, is_over: Callable[[], bool], send: Callable[[int], None], note: Callable[[], None]
     ) -> None:
-        """Forwards signals with `send` until `is_over` returns true.
+        """Forwards ctview's signals to the command with `send`, until `is_over` returns true.
 
-        `note` is called for a terminating signal, whether or not it is forwarded. `is_over` must
-        wait briefly, as it paces the loop. The signals stay blocked afterwards, so that a second
-        Ctrl-C cannot interrupt saving the profile.
+        `note` is called for each terminating signal, such as SIGINT, even if it is not forwarded.
+        `is_over` must block briefly, because the loop has no other wait. The signals stay blocked
+        afterwards, so that a second Ctrl-C cannot interrupt saving the profile.
         """
         while not is_over():
             # Use no timeout: with one, Python returns a bogus signal if the wait spans a Ctrl-Z.
@@ -74,7 +74,7 @@ class Relay:
 class _Bystander:
     """An idle `cat` process whose pending signals show what was sent to the whole process group.
 
-    It inherits the blocked signals, and exits when its input is closed.
+    `cat` inherits ctview's blocked signals, and exits when its input is closed.
     """
 
     def __init__(self) -> None:

@@ -1,1 +1,1 @@
-"""Exact fault and CPU counts of a process tree."""
+"""Reads the kernel's exact page fault counts and CPU times for a process and its descendants."""

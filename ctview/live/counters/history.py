@@ -31,9 +31,9 @@ _SUMMARY_BINS = 400
 
 
 class History:
-    """A timeline of at most `limit` samples.
+    """One process's or thread's page faults, CPU time and memory over time, in bounded space.
 
-    When the timeline is full, old samples are merged. The newest third is never merged.
+    Beyond `limit` samples, old samples are merged. The newest third is never merged.
     """
 
     def __init__(self, pid: int, command: str, limit: int = 1800) -> None:
@@ -65,7 +65,10 @@ class History:
             _merge_old_samples(timeline, keep=self._limit // 3)
 
     def counts_only(self, total: Counts, limit: int) -> History:
-        """Returns a copy with only the page faults and CPU time, scaled to add up to `total`."""
+        """Returns a copy of the timeline with only its page faults and CPU time, scaled to `total`.
+
+        The copy holds at most `limit` samples.
+        """
         source = self.timeline
         history = History(source.pid, source.command, limit)
         history.total, timeline = total, history.timeline
@@ -89,7 +92,10 @@ class History:
 
 
 def _merge_old_samples(timeline: Timeline, keep: int) -> None:
-    """Merges the samples before the last `keep` into at most `keep` of about equal duration."""
+    """Shortens a timeline by merging its old samples, leaving the newest `keep` unchanged.
+
+    The older samples become at most `keep` samples of about equal duration.
+    """
     times, series = timeline.times, timeline.series
     old, lengths = len(times) - keep, series[INTERVAL]
     # Two neighbouring groups together are longer than this, which bounds their number.

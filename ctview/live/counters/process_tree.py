@@ -1,8 +1,8 @@
 """Tracks a process and its descendants, and counts each of their page faults exactly once.
 
-When a process waits for a child, the kernel adds the child's lifetime totals to the process's
-`reaped` counters. The part that was already counted while the child ran is subtracted from that
-increase. See docs/internals/counting-faults.md.
+When a process waits for a child, the kernel adds the child's lifetime totals to the parent's
+counters for reaped children. ctview has already counted part of those totals while the child ran,
+and subtracts that part. See docs/internals/counting-faults.md.
 """
 
 from __future__ import annotations
@@ -83,7 +83,7 @@ class ProcessTree:
         return self._root.ended
 
     def baseline(self) -> list[Reading]:
-        """Takes the initial readings, from which later samples count.
+        """Reads each process's initial counters, from which later samples count, and returns them.
 
         Call this once before `sample`, unless the tree was created with `from_birth`.
         """
@@ -96,7 +96,10 @@ class ProcessTree:
         return readings
 
     def sample(self) -> list[Reading]:
-        """Returns a reading for each process that is running or has exited since the last call."""
+        """Returns each process's page faults, CPU time and memory use since the last call.
+
+        Processes that have exited since that call are included.
+        """
         self._refresh()
         born = self._discover()
         readings = {pid: self._advance(member) for pid, member in self._members.items()}
@@ -116,9 +119,10 @@ class ProcessTree:
         return fresh
 
     def glance(self) -> None:
-        """Rereads the counters of the processes whose parent is outside the tree.
+        """Rereads the counters of the watched processes whose parent is not watched.
 
-        Their final counts cannot be recovered from a tracked parent. This is cheap: call it often.
+        When such a process exits, its last counts cannot be recovered from its parent's counters.
+        This is cheap: call it often.
         """
         members = self._members
         heads = [member for member in members.values() if member.stat.parent not in members]
@@ -137,10 +141,10 @@ class ProcessTree:
         return now if now and now.started == member.stat.started and now.state != "X" else None
 
     def _refresh(self) -> None:
-        """Rereads all processes, and repeats that until no process disappears during a pass.
+        """Rereads the counters of all processes, until a pass in which no process disappears.
 
-        Parents are read before their children. So a child that still exists is not yet included in
-        its parent's counters, and a child that disappeared during an earlier pass is included.
+        Parents are read before their children. After such a pass, a parent's counters include every
+        child that has disappeared, and no child that still exists.
         """
         lost = True
         while lost:
@@ -179,8 +183,8 @@ class ProcessTree:
     def _subtract_counted(self, gone: list[_TrackedProcess], readings: dict[int, Reading]) -> None:
         """Avoids counting a reaped process twice.
 
-        For each process in `gone`, the counts that were already reported are subtracted from the
-        increase in the `reaped` counters of the process that reaped it.
+        The kernel adds the totals of each process in `gone` to the process that reaped it. The part
+        that ctview has already reported is subtracted from the reaper's item in `readings`.
         """
         root, final = self._root, None
         if root in gone and not root.ended and (final := self._parent.final_counts()):
@@ -251,7 +255,7 @@ class ProcessTree:
             cause = f"{member.stat.command} exited before ctview could read its final counters"
         else:
             cause = "Some child processes were reaped by a process that ctview does not watch"
-        self.warnings[f"{cause}, so the last page faults and CPU time are not counted"] = None
+        self.warnings[f"{cause}, so the final page faults and CPU time are not counted"] = None
 
 
 def _wait_until_released(process: Stat) -> None:

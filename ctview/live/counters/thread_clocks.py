@@ -104,10 +104,11 @@ class ThreadClocks:
         return [process.stat for process in self._processes.values()]
 
     def look(self, processes: Iterable[Stat], *, up_to_date: bool = False) -> list[Span]:
-        """Polls /proc for the processes and their children. Returns their threads' new wait times.
+        """Polls /proc for the threads of these processes and their children.
 
-        The first call sets the baseline. The time of a thread that stays blocked is normally
-        counted when the thread runs again. With `up_to_date`, that time is counted now.
+        Returns the time that each thread has waited since the last poll. The first call sets the
+        baseline. The time of a thread that stays blocked is normally counted when the thread runs
+        again. With `up_to_date`, that time is counted now.
         """
         with self._lock:
             self._check_for_new_pids()
@@ -133,9 +134,10 @@ class ThreadClocks:
             process.polled_at = now
 
     def count_rest(self, whole: Counts) -> None:
-        """Charges to `(other ended processes)` the counts in `whole` that no thread accounts for.
+        """Puts CPU time and faults that belong to no known thread in `(other ended processes)`.
 
-        `whole` holds the exact totals of the process tree, which include short-lived children.
+        That is a row of the table of threads. `whole` holds the exact totals of the process tree,
+        which include children that exited too soon to be seen.
         """
         with self._lock:
             roster, now = self._roster, self._context.now()
@@ -144,9 +146,10 @@ class ThreadClocks:
             self._rest_until = now
 
     def frozen(self) -> tuple[list[Record], dict[str, list[Slices]], Counter[str]]:
-        """Returns copies of the thread records, their costs over time, and the totals by metric.
+        """Returns a snapshot of the threads' costs. Safe to call from any thread.
 
-        Safe to call from any thread.
+        Its parts are each thread's totals, the costs over time by metric, and the sum over all
+        threads by metric.
         """
         with self._lock:
             return *self._roster.frozen(self._context.now()), self._roster.total.copy()
@@ -318,9 +321,11 @@ class ThreadClocks:
             self._end_thread(thread, now)
 
     def _count_exited_threads(self, process: _Process, vanished: list[WatchedThread]) -> None:
-        """Charges the CPU time and page faults of a process that its running threads do not cover.
+        """Accounts for a process's CPU time and page faults beyond the sum of its known threads.
 
-        Threads that have exited caused those. `vanished` lists the threads that have just exited.
+        Threads that have exited caused that excess. `vanished` lists the threads that have just
+        exited. If that is one long-lived thread, it usually gets the excess. Otherwise the row
+        `(other ended threads)` does.
         """
         rest = process.stat.own.minus(process.counted).at_least(NOTHING)
         now, record = self._context.now(), process.others

@@ -1,4 +1,4 @@
-"""Stores the exact totals of each thread, and builds the rows of the `threads` view from them."""
+"""Stores each thread's exact CPU time, faults and waits, and builds the `threads` table."""
 
 from __future__ import annotations
 
@@ -44,10 +44,10 @@ class Roster:
         self.other_processes = self.add(0, 0, OTHER_PROCESSES, "", 0.0)
 
     def add(self, pid: int, tid: int, name: str, process: str, start: float) -> Record:
-        """Creates and returns the record of a thread.
+        """Creates and returns a `Record`, which accumulates one thread's costs.
 
-        A `tid` of 0 creates the summary record for a process's unlisted threads. Add that record
-        before any thread of the process.
+        With a `tid` of 0, the record sums those threads of the process that are not listed
+        separately. Add that record before any thread of the process.
         """
         for ended in self._ended[:]:
             if ended.thread.pid == pid and tid in (0, ended.thread.tid):
@@ -65,7 +65,7 @@ class Roster:
                 self._logs[metric].add(start, end, thread.pid, thread.tid, 0, cost)
 
     def end(self, record: Record, time: float) -> None:
-        """Marks a thread as exited, or a whole process if given the process's summary record."""
+        """Marks a thread as exited at `time`. A record with `tid` 0 marks its whole process."""
         record.thread.end = time
         self._ended.append(record)
         if len(self._ended) > _MAX_ENDED_RECORDS:
@@ -100,9 +100,10 @@ def _approximate_cost(record: Record) -> float:
 
 
 class ThreadRows:
-    """Allocates rows of the `threads` view to thread records.
+    """Assigns each thread a row id in the profile's `threads` table.
 
-    A thread keeps its row id across snapshots. The id is reused once the thread's record is gone.
+    A thread keeps its id across snapshots of the profile. The id is reused once ctview has dropped
+    the thread's record.
     """
 
     def __init__(self, builder: ProfileBuilder) -> None:
@@ -111,7 +112,10 @@ class ThreadRows:
         self._free: list[int] = []
 
     def assign(self, records: list[Record]) -> None:
-        """Sets `thread.row` in each record that is to be shown. Call this before each snapshot."""
+        """Gives each listed thread its row id in the `threads` table, in `record.thread.row`.
+
+        Call this before taking each snapshot of the profile.
+        """
         shown = {_identity(record): record for record in records if record.is_shown}
         for identity in self._rows.keys() - shown.keys():
             self._free.append(self._rows.pop(identity))
@@ -128,7 +132,7 @@ def _identity(record: Record) -> tuple[int, int, float]:
 
 
 def fill_rows(profile: Profile, records: list[Record], metrics: list[str]) -> None:
-    """Writes each thread's name and totals into its row of the `threads` view of a snapshot."""
+    """Writes each thread's name and totals into the `threads` table of a profile snapshot."""
     entries, namesakes, rows = profile.entries, Counter[str](), []
     for record in records:
         thread, row = record.thread, record.thread.row
@@ -153,13 +157,14 @@ def fill_rows(profile: Profile, records: list[Record], metrics: list[str]) -> No
 def _description(thread: Thread) -> str:
     if not thread.pid:
         return (
-            "The sum of processes that exited before ctview could read them. If very many "
-            "processes exited, the cheapest are included too."
+            "The sum of processes that exited before ctview could read their counters. If very "
+            "many processes exited, those with the lowest costs are merged into this row too."
         )
     process = f"process {thread.pid} ({thread.process})"
     if not thread.tid:
         return (
-            f"The sum of the threads of {process} that exited before ctview could read them. "
-            "If very many threads exited, the cheapest are included too."
+            f"The sum of the threads of {process} that exited before ctview could read their "
+            "counters. If very many threads exited, those with the lowest costs are merged into "
+            "this row too."
         )
     return f"Thread {thread.tid} of {process}."

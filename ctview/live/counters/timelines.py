@@ -1,4 +1,4 @@
-"""Builds a timeline for each process and thread from the readings of a process tree."""
+"""Builds timelines of page faults, CPU time and memory for each watched process and thread."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ class _ProcessTimeline:
 class TimelineBuilder:
     """Builds a timeline for each process, and an overall timeline. Not thread-safe.
 
-    Times are in seconds since the baseline reading.
+    Times are in seconds since ctview first read the counters.
     """
 
     def __init__(self, root: Stat, baseline: Iterable[Reading] = ()) -> None:
@@ -138,8 +138,8 @@ class TimelineBuilder:
 class ThreadTimelines:
     """Splits the page faults and CPU time of one process into a timeline for each thread.
 
-    It is created at the first reading that shows several threads. `alone` is the process's history
-    up to then, which becomes the start of the main thread's timeline.
+    Create this when the process is first seen with several threads. `alone` is the process's
+    timeline up to then, which becomes the start of the main thread's timeline.
     """
 
     def __init__(self, reading: Reading, alone: History) -> None:

@@ -31,10 +31,10 @@ class Evaluations:
         self._callees: dict[int, int] = {}  # no call is freed while the outermost one lasts
 
     def describe(self, calls: Node) -> tuple[SourceLocation, Stack]:
-        """Returns the source location of the outermost constexpr call, and the called functions.
+        """Returns the source location of the outermost constexpr call, and the functions being run.
 
-        The functions are row numbers, without repeats from recursion. The innermost function is
-        last.
+        Each function is given as the number of its row in the profile's `constexpr` table. The
+        innermost function is last, and repeats from recursion are left out.
         """
         outermost = self._call(calls[0])
         identity = (calls[0], *outermost[: _CALLEE + 1])

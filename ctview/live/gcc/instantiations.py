@@ -55,10 +55,11 @@ class Instantiations:
         self._depths: dict[_Key, int] = {}  # of the instances among them
 
     def walk(self, address: int) -> tuple[int, list[_Key]]:
-        """Reads GCC's linked list of instantiation levels, starting at the innermost level.
+        """Reads GCC's list of nested template instantiations, whose innermost is at `address`.
 
-        Returns the number of outer levels that are unchanged since the last sample, and the keys of
-        the new levels, innermost first. The compiler keeps running, so names are looked up later.
+        Returns how many outer levels are unchanged since the last sample, and the new levels,
+        innermost first. Each new level is its address, the outer level's address, the instantiated
+        node and the source location. The compiler keeps running, so names are looked up later.
         """
         form = self._program.level_form or self._find_form(address)
         counted, unpack, depths = self._is_counted(form), self._memory.unpack, self._depths
@@ -138,10 +139,11 @@ class Instantiations:
         return form is not None and form.format != _UNCOUNTED_FORM
 
     def _find_form(self, address: int) -> Struct:
-        """Detects the struct layout that this GCC uses for a template instantiation level.
+        """Detects the struct layout that this GCC uses for one level of nested instantiation.
 
-        Each known layout is tried. A wrong layout reads a pointer as the source location and the
-        pointer's upper bytes as the counts, which gives implausible values.
+        Each known layout is tried on the struct at `address`. A wrong layout puts parts of a
+        pointer into the source location and counter fields, which gives implausible values. Raises
+        `TornRead` if no layout fits.
         """
         code = "I" if self._places.maps.mask < 1 << 32 else "Q"
         forms = [form.format(code) for form in _COUNTED_FORMS]

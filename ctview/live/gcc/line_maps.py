@@ -188,16 +188,19 @@ class LineMaps:
         return int(expansion)
 
     def _resolve_ad_hoc(self, index: int) -> int:
-        """Returns the plain location inside an ad hoc location, which adds a range or a block."""
+        """Returns the plain `location_t` in entry `index` of GCC's table of ad hoc locations.
+
+        An ad hoc location is a plain location plus a source range or a lexical block.
+        """
         self._ad_hoc = place, size = self._ad_hoc or self._find_ad_hoc()
         entry = self._memory.word(place) + index * size
         return int(self._memory.unpack(self._layout.location, entry)[0])
 
     def _find_ad_hoc(self) -> tuple[int, int]:
-        """Locates GCC's array of ad hoc locations.
+        """Locates GCC's array of ad hoc locations (source locations with a range or a block).
 
-        Returns the address of the pointer to the array, and the size of an entry. The pointer comes
-        after a hash table whose slots point to the array's entries.
+        Returns the address of the pointer to the array, and the size of an element. In GCC's line
+        table, that pointer comes after a hash table whose slots point to the array's elements.
         """
         memory, gap = self._memory, 8 + 2 * self._layout.location.size
         for place in range(self.table + 2 * self._layout.vector.size, self.table + 200, 8):

@@ -80,7 +80,10 @@ class Variables:
     """Reads several variables of another process in one system call, so at almost the same time."""
 
     def __init__(self, pid: int, memory: Memory, wanted: list[tuple[int | None, str]]) -> None:
-        """`wanted` holds each variable's address and `struct` code. An address of None reads 0."""
+        """Prepares to read the variables in `wanted`, each an address and a `struct` format code.
+
+        A variable whose address is None always reads as 0.
+        """
         self._memory = memory
         self._form = Struct("=" + "".join(code for _, code in wanted))
         self._buffer = ctypes.create_string_buffer(self._form.size)

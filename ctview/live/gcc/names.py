@@ -27,7 +27,7 @@ def within(scope: str, name: str) -> str:
 class Names:
     """Reads and caches the qualified names of C++ declarations from GCC's memory.
 
-    It is only valid while the front end runs, because GCC frees no identifiers until then.
+    The cache is valid only while GCC's front end runs, because GCC may free identifiers after that.
     """
 
     def __init__(self, trees: Trees) -> None:

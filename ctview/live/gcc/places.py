@@ -1,4 +1,4 @@
-"""Maps a GCC source location to its rows in the `lines` and `headers` views."""
+"""Maps a GCC `location_t` to rows of the profile's tables of source lines and headers."""
 
 from __future__ import annotations
 
@@ -71,10 +71,10 @@ class Places:
         return SourceLocation(file, line, (row,), includer)
 
     def includes(self, place: SourceLocation) -> Stack:
-        """Returns the rows of the include chain that leads to a source location, outermost first.
+        """Returns the chain of `#include`s that leads to a source location, outermost first.
 
-        Each header's row follows the row of its `#include` line, if that line is in the user's
-        code.
+        The chain consists of profile row numbers. Each header is preceded by the line that includes
+        it, if that line is in the user's code.
         """
         unknown: list[tuple[SourceLocation, SourceLocation]] = []
         stack: Stack = ()

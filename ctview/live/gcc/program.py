@@ -67,9 +67,11 @@ class GccExecutable:
         is_cxx = os.path.basename(path).startswith("cc1plus")
         exports = read_exports(link, _NEEDED + _CXX_ONLY if is_cxx else _NEEDED)
         if exports is None:
-            raise Unsupported(f"it is not a 64-bit program for {NAMES}")
+            raise Unsupported(f"the compiler is not a 64-bit program for {NAMES}")
         if not exports.symbols.keys() >= set(_NEEDED):
-            raise Unsupported("it lacks the symbols that a GCC with plug-in support exports")
+            raise Unsupported(
+                "the compiler lacks the symbols that a GCC built with plug-in support exports"
+            )
         return cls(path, exports)
 
     @property

@@ -1,4 +1,4 @@
-"""Reads what one GCC process is doing right now, as a stack of profile rows."""
+"""Reads from a GCC process's memory what it is working on: phase, header, template and pass."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _EAGER_TRIES, _TRY_EVERY = 64, 64  # at learning the layouts, which fails during
 
 
 class LayoutUnknown(Exception):
-    """Raised when a sample cannot be named because GCC's data layout has not been detected."""
+    """Raised when GCC's current work cannot be identified, as its struct layouts are unknown."""
 
 
 class CompilerReader:
@@ -70,7 +70,7 @@ class CompilerReader:
         self.nameless: Stack = (rows.not_sampled, rows.unaccounted)
 
     def missing(self) -> list[str]:
-        """Returns the kinds of information that cannot be read from this compiler."""
+        """Returns what ctview cannot read from this GCC, such as "templates", for a warning."""
         lines, statics = self._program.lines, self._statics
         lacks = {
             "names": self._program.trees is None,
@@ -82,10 +82,11 @@ class CompilerReader:
         return [what for what, lacking in lacks.items() if lacking]
 
     def read(self) -> Stack:
-        """Returns the compiler's current activity as a stack of rows, from the phase to the pass.
+        """Returns what the compiler is doing now, as a stack of profile row numbers.
 
-        May raise `TornRead` or `LayoutUnknown`. `nameless` then holds the phase and, if known, the
-        pass.
+        The stack starts with GCC's phase and ends with its pass. Any headers, lines, templates and
+        functions are in between. May raise `TornRead` or `LayoutUnknown`. `self.nameless` then
+        holds a fallback stack of just the phase and, if known, the pass.
         """
         rows = self._rows
         self.nameless = rows.not_sampled, rows.unaccounted
@@ -140,9 +141,10 @@ class CompilerReader:
         return phase, *headers, *stack, leaf
 
     def _refresh(self, table: int) -> None:
-        """Detects GCC's data layouts, and creates the readers for the line table at `table`.
+        """Detects GCC's struct layouts, and creates the objects that read lines and templates.
 
-        This runs again when GCC loads a precompiled header, which replaces the line table.
+        `table` is the address of GCC's line table. This runs again when GCC loads a precompiled
+        header, which replaces the line table.
         """
         memory, program, places = self._memory, self._program, self._places
         self._tries += 1

@@ -1,4 +1,7 @@
-"""Numbers the rows that GCC samples refer to, and adds a row to the profile once it has a cost."""
+"""Gives a row number to each phase, pass, header, template or function seen in a GCC sample.
+
+A row is added to the profile only once it has a cost.
+"""
 
 from __future__ import annotations
 
@@ -55,10 +58,10 @@ class Rows:
         return number
 
     def instance(self, template: int, name: str, *, lasting: bool) -> int | None:
-        """Returns the row number of a template instantiation, or None if a row limit is reached.
+        """Returns the row number for an instantiation, or None if too many are listed already.
 
-        Instantiations that are `lasting`, that is, seen in several samples, have a higher limit
-        because they cost the most.
+        `template` is the row number of its template. A `lasting` instantiation has been seen in
+        several samples. Those cost the most, so the limit is higher for them.
         """
         _, _, file, line = self._rows[template]
         number = self._numbers.get(EntryKey("instantiations", name, file, line))

@@ -22,7 +22,9 @@ _MAX_FIRST_SAMPLE_WEIGHT = 0.01  # what came before the first is mostly start-up
 _STARTED_BY = 0.25  # CPU seconds after which a layout that is still unknown is reported
 _USUAL_UNNAMED_SHARE = 0.15  # of the CPU time: starting and ending, in short compiles
 _ATTEMPTS = 3
-_FALLBACK_ADVICE = "Its time is still counted, and -ftime-report shows the time of each pass."
+_FALLBACK_ADVICE = (
+    "The compiler's total time is still counted, and -ftime-report shows the time of each pass."
+)
 
 
 def is_compiler(comm: str) -> bool:
@@ -40,7 +42,7 @@ class _Totals:
 
 
 class GccSampler:
-    """Samples all the GCC processes of a recording. Only one thread at a time may call it."""
+    """Samples all the GCC processes of a profiled build. Only one thread at a time may use it."""
 
     def __init__(self, builder: ProfileBuilder) -> None:
         self._builder = builder
@@ -49,11 +51,17 @@ class GccSampler:
         self._problems: dict[str, None] = {}
 
     def watch(self, pid: int, unit: int, *, late: bool = False) -> Compiler:
-        """Starts sampling a compiler process. With `late`, its earlier CPU time is not counted."""
+        """Starts sampling a GCC process for the build job whose index in the profile is `unit`.
+
+        With `late`, the CPU time that the process has used so far is not counted.
+        """
         return Compiler(self, pid, unit, late)
 
     def charge_helper(self, unit: int, name: str, cpu: float) -> None:
-        """Adds the CPU time of a compiler driver, assembler or linker as a phase and as a pass."""
+        """Adds the CPU seconds of a compiler driver, assembler or linker to the build job `unit`.
+
+        The time appears under `name` in the profile's tables of phases and of passes.
+        """
         rows = self._rows
         rows.charge(unit, (rows.add("phases", name), rows.add("passes", name)), cpu, 0)
 
@@ -73,7 +81,7 @@ class GccSampler:
             )
         if self._rows.instances_left_out:
             sentences.append(
-                f"{NOTE}There were too many instantiations to list. "
+                f"{NOTE}There were too many instantiations to list each one. "
                 "The templates view still includes the time of all of them."
             )
         return sentences
@@ -177,7 +185,7 @@ class Compiler:
         before, self._watched_cpu = self._watched_cpu, self._watched_cpu + weight
         if before < _STARTED_BY <= self._watched_cpu and before and (missing := reader.missing()):
             self._report(
-                f"has a memory layout that ctview does not recognize, so the profile has no "
+                "has data structures that ctview does not recognize, so the profile has no "
                 f"{', no '.join(missing)} for it."
             )
         torn = True
@@ -233,12 +241,16 @@ class Compiler:
 def _reliability(totals: _Totals) -> str:
     words = (
         f"GCC's figures are estimates from {counted(totals.samples, 'sample')}. "
-        f"{share(totals.nameless_cpu, totals.cpu)} of GCC's CPU time could not be attributed"
+        f"{share(totals.nameless_cpu, totals.cpu)} of GCC's CPU time could not be attributed "
+        "to any source code"
     )
     if totals.nameless_cpu <= _USUAL_UNNAMED_SHARE * totals.cpu:
         return f"{NOTE}{words}."
     if totals.torn:
-        words += f"; {counted(totals.torn, 'sample')} caught GCC updating its data structures"
+        words += (
+            f"; {counted(totals.torn, 'sample')} caught GCC updating its data structures, "
+            "and could not be fully read"
+        )
     return f"{words}."
 
 
@@ -258,7 +270,7 @@ def _describe_activity(rows: Rows, stack: Stack, brief: Callable[[str], str]) ->
     if stack[-1] == rows.collection:
         return "collecting garbage"
     if stack[0] == rows.generating:
-        return "optimizing the whole unit" + _in_pass(rows, stack)
+        return "optimizing the whole file" + _in_pass(rows, stack)
     if stack[0] == rows.deferred:
         return "finishing deferred definitions"
     return f"parsing {brief(last.get('headers') or last.get('lines') or '')}".rstrip()

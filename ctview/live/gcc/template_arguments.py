@@ -214,9 +214,9 @@ class Arguments:
         return within(scope, name), ""
 
     def _has_own_parameters(self, template: int) -> bool:
-        """Returns whether a `template_decl` node has template parameters of its own.
+        """Returns whether a GCC `template_decl` node has template parameters of its own.
 
-        An ordinary member of a class template has none.
+        An ordinary member of a class template has only the parameters of its class.
         """
         if template not in self._primary:
             trees = self._trees

@@ -50,7 +50,10 @@ class Trees:
         self.assembler_name = layout.decl_name + 11
 
     def node(self, address: int) -> tuple[str, Node]:
-        """Returns the kind of a GCC `tree` node, such as `function_decl`, and its first words."""
+        """Reads the GCC `tree` node at an address.
+
+        Returns its kind, such as `function_decl`, and its first 24 words of 8 bytes each.
+        """
         try:
             node = self._memory.unpack(_NODE, address)
         except TornRead:  # a small node at the very end of a mapping
@@ -100,10 +103,11 @@ class Trees:
 
 
 def find_tree_layout(memory: Memory, int_type: int, tables: Iterable[int]) -> TreeLayout:
-    """Detects the field offsets of GCC's `tree` nodes.
+    """Detects the field offsets of GCC's `tree` nodes, or raises `TornRead`.
 
-    It searches the node of the type `int` for the pointers that lead to the text "int". `tables`
-    holds candidates for the address of GCC's array of tree code names.
+    `int_type` is the address of the node for the type `int`, which is searched for the pointers
+    that lead to the text "int". `tables` holds candidates for the address of GCC's array of tree
+    code names.
     """
     if not int_type:
         raise TornRead

@@ -13,14 +13,15 @@ from ctview.toolchain.shell import program_of, simple_commands
 
 PAUSE_RISKS = (
     "A pause can cut a write to a pipe or socket short, make a system call fail, or drop a setuid "
-    "privilege, so a program that does not check for that may lose data."
+    "privilege. A program that does not check for such failures may lose data."
 )
 
 
 def why_pauses_are_needed(command: Sequence[str]) -> str | None:
-    """Returns why perf events are refused and how to allow them, if pausing can replace them.
+    """Returns why perf_event_open fails and how to fix that, if ptrace could sample instead.
 
-    Returns None if perf events work, or if the command cannot be sampled by pausing either.
+    Returns None if perf events work, or if the command cannot be sampled by pausing it with ptrace
+    either.
     """
     if not HOST.stopped_thread or _runs_a_build(command) or yama.scope() > 1:
         return None
@@ -35,7 +36,10 @@ def why_pauses_are_needed(command: Sequence[str]) -> str | None:
 
 
 def _runs_a_build(command: Sequence[str]) -> bool:
-    """Returns whether a command runs a build tool or a compiler. Builds are never paused."""
+    """Returns whether a command runs a build tool or a compiler.
+
+    ctview never samples a build by pausing it with ptrace.
+    """
     commands = [list(command)]
     if os.path.basename(command[0]) in SHELLS:
         for word in command[1:]:

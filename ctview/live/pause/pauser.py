@@ -1,4 +1,7 @@
-"""Samples threads by pausing them at random times, rarely enough to slow them only slightly."""
+"""Samples threads by briefly stopping them with ptrace at random times.
+
+The stops are rare enough to slow the threads only slightly.
+"""
 
 from __future__ import annotations
 
@@ -57,10 +60,10 @@ class _Thread:
 
 
 class Pauser:
-    """Pauses the threads of the processes in `targets`, and appends their stacks to `samples`.
+    """Samples the processes in `targets` by briefly stopping their threads with ptrace.
 
-    The work is done on a background thread. Call `keep_going` regularly to keep that thread
-    running.
+    Each stop appends a copy of the thread's registers and stack to `samples`. The work is done on a
+    background thread. Call `keep_going` regularly to keep that thread running.
     """
 
     def __init__(self) -> None:
@@ -72,7 +75,7 @@ class Pauser:
         self._heartbeat, self._has_paused = 0.0, False
 
     def keep_going(self) -> None:
-        """Starts a ptrace thread if none is running, or if the current thread is stuck."""
+        """Starts the background thread that samples with ptrace, or replaces it if it is stuck."""
         is_working = self._tracer and self._tracer.is_alive()
         if self.targets and not (is_working and time.monotonic() < self._heartbeat + _STUCK_AFTER):
             self._heartbeat = time.monotonic()
@@ -107,7 +110,7 @@ class Pauser:
             pass
         except Exception as error:  # when this thread ends, the kernel detaches its tracees
             note_bug(error)
-            self.problems.append(f"a pause failed: {type(error).__name__}: {error}")
+            self.problems.append(f"sampling by pausing failed: {type(error).__name__}: {error}")
 
     def _scan(self, now: float) -> list[_Thread]:
         """Returns the threads of the target processes that have run recently, most recent first."""
@@ -129,7 +132,7 @@ class Pauser:
                     thread.active_until = 0
                     name = member.stat.command
                     self.problems.append(
-                        f"The real-time threads of {name} are not paused or sampled"
+                        f"The real-time threads of {name} cannot be sampled by pausing them"
                     )
                 elif has_run:
                     thread.active_until = now + _STAYS_ACTIVE
@@ -140,9 +143,10 @@ class Pauser:
         return sorted(active, key=lambda thread: thread.active_until, reverse=True)
 
     def _try_to_sample(self, active: list[_Thread], delay: float) -> bool:
-        """Sleeps for `delay`, wakes up on a target thread's CPU, and samples the preempted thread.
+        """Tries to take one sample, by preempting one of the `active` threads and then stopping it.
 
-        Returns whether a target thread was preempted.
+        The calling thread sleeps for `delay` seconds, and wakes up on that thread's CPU. Returns
+        whether an active thread was preempted.
         """
         chosen = random.choice(active) if active else None
         cpu = preemption.last_cpu(chosen.member.stat.pid, chosen.tid) if chosen else None
@@ -196,9 +200,9 @@ class Pauser:
         tracer = procfs.number_after(status, b"\nTracerPid:")
         if not (tracer or self._has_paused):  # otherwise another tracer has just detached
             self.problems.append(
-                f"{process.command} is not paused: a security policy forbids ptrace"
+                f"{process.command} is not paused for sampling: a security policy forbids ptrace"
             )
         elif tracer and not os.path.exists(f"/proc/self/task/{tracer}"):
             self.problems.append(
-                f"{process.command} is not paused while process {tracer} traces it"
+                f"{process.command} is not paused for sampling while process {tracer} traces it"
             )

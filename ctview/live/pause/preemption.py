@@ -1,9 +1,10 @@
-"""Preempts a thread at a random time, so that pausing the thread gives an unbiased sample.
+"""Preempts a thread at a random time, so that stopping it with ptrace gives an unbiased sample.
 
-Stopping a thread with ptrace alone gives biased samples. A thread that is queued after a wake-up
-stops in the call that it slept in. If the thread runs on another CPU, the request takes
-microseconds to arrive, and any system call or page fault in that time catches it. A thread that a
-timer has preempted stays where it was, and stops there or at the end of that same call or fault.
+ptrace alone would favour system calls and page faults. A thread that has just woken and awaits a
+CPU stops in the call that it slept in. For a thread on another CPU, the stop request takes
+microseconds to arrive, and takes effect at any system call or page fault in that time. By contrast,
+a thread that a timer has preempted stops where it was, or at the end of the call or fault that it
+was in.
 """
 
 from __future__ import annotations
@@ -42,9 +43,10 @@ def is_real_time(tid: int) -> bool:
 
 
 def prepare_to_preempt() -> None:
-    """Makes the calling thread's timers exact, and its wake-ups preempt more often.
+    """Makes the calling thread wake on time, and more likely to preempt a running thread.
 
-    Since Linux 6.12 a thread with a short time slice goes first. Older kernels ignore the slice.
+    This minimizes its timer slack and its time slice. Since Linux 6.12, a thread with a short time
+    slice is scheduled first. Older kernels ignore the slice.
     """
     LIBC.prctl(_SET_TIMER_SLACK, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     nice = os.getpriority(os.PRIO_PROCESS, 0)
@@ -61,9 +63,10 @@ def last_cpu(pid: int, tid: int) -> int | None:
 def preempt(cpu: int, delay: float) -> int | None:
     """Sleeps for `delay` seconds, and wakes up on `cpu`, preempting the thread that runs there.
 
-    Returns the scheduler's clock at that context switch. Returns None if the caller had to wait in
-    the run queue, because the other thread then chose the moment, for example by blocking. A kernel
-    that finishes a system call before it switches does not count that delay as queue time.
+    Returns the scheduler's clock, in nanoseconds, at that context switch. Returns None if the
+    caller had to wait in the run queue: the switch then came when the other thread gave up the CPU,
+    for example by blocking, and not at a random time. Some kernels finish a system call before they
+    switch, but that delay does not count as time in the run queue.
     """
     try:
         os.sched_setaffinity(0, [cpu])

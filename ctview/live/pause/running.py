@@ -1,4 +1,4 @@
-"""Chooses which processes are safe to pause, and adds up their sampled CPU time by stack."""
+"""Samples CPU time by stopping threads with ptrace, in the processes where that is safe."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ _KERNEL_BY_PAUSES = (
     "because perf events report that time only to root"
 )
 _MISSES_KERNEL = (
-    f"{NOTE}Kernel time is not split by caller, because sampling by pausing missed too much of it. "
-    "That happens when threads sleep and wake every few microseconds"
+    f"{NOTE}Kernel time is not split by calling function, because sampling by pausing missed too "
+    "much of that time. This happens when threads sleep and wake every few microseconds"
 )
 _UNSUPPORTED = "unbiased samples need /proc/PID/sched and schedstat, which this kernel lacks"
 _SANITIZER = re.compile(r"lib(hwasan|[al]san|clang_rt\.(hwasan|[al]san))[-.]")
@@ -41,8 +41,8 @@ _LEAK_CHECKER = b"LeakSanitizer has encountered a fatal error"
 class RunningThreads:
     """Samples the CPU time of running threads by pausing them with ptrace.
 
-    With `calls_only`, perf events already sample user code. Only kernel time is then sampled, and
-    only in processes that spend a significant time in the kernel.
+    Pass `calls_only` if perf events already sample user code. This class then samples only kernel
+    time, and only in processes that spend a significant time in the kernel.
     """
 
     def __init__(self, *, calls_only: bool) -> None:
@@ -57,14 +57,17 @@ class RunningThreads:
         members = family.members.values()
         self._saw_build |= any(belongs_to_a_build(member.stat.command) for member in members)
         if self._saw_build and not self._calls_only:
-            self.warnings["A build's processes are never paused, so they have no samples"] = None
+            self.warnings[
+                "A build's processes are never paused for sampling, so they have no samples"
+            ] = None
         self._pauser.targets = [] if self._saw_build else list(filter(self._is_wanted, members))
         self._pauser.keep_going()
 
     def unwind(self, tally: Tally, running_at: dict[int, Stack]) -> None:
-        """Unwinds the pending samples, and logs the time of each sample in `tally`.
+        """Unwinds the stacks that were copied during ptrace stops since the last call.
 
-        Each thread's latest stack is stored in `running_at`, by thread id.
+        The time of each sample is logged in `tally`, the costs that are yet to be written to the
+        profile. Each thread's latest stack is stored in `running_at`, by thread id.
         """
         while self._pauser.problems:
             self._warn(self._pauser.problems.popleft())
@@ -96,8 +99,9 @@ class RunningThreads:
             self._warn(_MISSES_KERNEL)
         if self._is_closed and 0 < self._weights.samples < _ENOUGH_SAMPLES:
             self._warn(
-                f"{NOTE}Fewer than {_ENOUGH_SAMPLES} pauses were sampled, so shares of CPU "
-                "time may be off by 10 percentage points or more. A longer run gives more samples"
+                f"{NOTE}Fewer than {_ENOUGH_SAMPLES} samples were taken by pausing the program, so "
+                "percentages of CPU time may be off by 10 points or more. A longer run gives more "
+                "samples"
             )
 
     def close(self) -> None:
@@ -115,12 +119,13 @@ class RunningThreads:
             if not member.process.space.mappings and not reason:
                 is_running = member.stat.state == "R" and member.stat.rss  # none while it exits
                 if member.stat.own.cpu > _MIN_SECONDS and is_running:
-                    self._warn(f"{member.stat.command} is not paused: it is setuid or protected")
+                    name = member.stat.command
+                    self._warn(f"{name} is not paused for sampling: it is setuid or protected")
                 return False
             if not reason and checks_for_leaks(member):
-                reason = "its LeakSanitizer would fail; set ASAN_OPTIONS=detect_leaks=0"
+                reason = "ptrace would make its LeakSanitizer fail; set ASAN_OPTIONS=detect_leaks=0"
             if reason:
-                self._warn(f"{member.stat.command} is not paused: {reason}")
+                self._warn(f"{member.stat.command} is not paused for sampling: {reason}")
             self._is_safe[member] = not reason
         return self._is_safe[member]
 
@@ -136,7 +141,7 @@ def _has_kernel_time(member: WatchedProcess) -> bool:
 
 
 def is_launcher(member: WatchedProcess) -> bool:
-    """Returns whether a process is a shell, which must not be paused.
+    """Returns whether a process is a shell, which must not be sampled with ptrace.
 
     Shells call exec often, and a setuid program loses its privileges if it is executed while
     traced.
@@ -147,10 +152,9 @@ def is_launcher(member: WatchedProcess) -> bool:
 
 
 def checks_for_leaks(member: WatchedProcess) -> bool:
-    """Returns whether a process uses LeakSanitizer.
+    """Returns whether a process uses LeakSanitizer, and so must not be sampled with ptrace.
 
-    LeakSanitizer fails at exit unless it can trace all threads, so such a process must not be
-    paused.
+    At exit, LeakSanitizer traces all threads itself, and fails if ctview is tracing one.
     """
     pid = member.stat.pid
     if b"detect_leaks=0" in (procfs.read(f"/proc/{pid}/environ") or b""):

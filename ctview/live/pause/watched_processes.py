@@ -54,8 +54,9 @@ class WatchedProcesses:
         self._files = files
 
     def update(self, processes: Iterable[Stat]) -> None:
-        """Replaces the members with `processes`, keeping the state of those that have not called
-        exec.
+        """Sets the list of watched processes to `processes`.
+
+        A process that was already listed keeps its cached memory map, unless it has called exec.
         """
         members = {}
         for stat in processes:

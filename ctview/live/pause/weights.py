@@ -1,4 +1,4 @@
-"""Divides each thread's CPU time among the stacks at which it was paused."""
+"""Divides each thread's CPU time among the stacks at which ptrace sampled the thread."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Weights:
 
     @property
     def misses_kernel(self) -> bool:
-        """Whether the samples miss too much kernel time for that time to be split by stack.
+        """Whether ptrace samples miss too much kernel time to show which stacks caused that time.
 
         That is the case if threads switch every few microseconds, or if far fewer samples fell in
         the kernel than the measured system time implies.
@@ -53,8 +53,8 @@ class Weights:
     def take(self) -> tuple[dict[tuple[Stack, ThreadMode], float], float]:
         """Returns the CPU seconds sampled since the last call, and resets them.
 
-        The result is the seconds by stack, and the kernel seconds that cannot be given to any
-        stack.
+        The first result is keyed by stack and mode (user code, system call or page fault). The
+        second is the kernel seconds that cannot be attributed to any stack.
         """
         for thread in list(self._groups):
             self._weigh(thread)
@@ -70,10 +70,10 @@ class Weights:
         return kept, sum(seconds.values()) - sum(kept.values())
 
     def _weigh(self, thread: Hashable) -> None:
-        """Divides a thread's CPU time equally among its pending samples.
+        """Divides a thread's recent CPU time equally among the samples taken in that time.
 
-        Weighting each sample by its own interval would be biased: the longer an interval, the more
-        likely it is to end in a long system call.
+        Weighting each sample by the CPU time since the previous one would be biased: the longer
+        that interval, the more likely it is to end in a long system call.
         """
         group = self._groups.pop(thread)
         mean = sum(usage.before for _, _, usage in group) / len(group)

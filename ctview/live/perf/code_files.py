@@ -94,7 +94,7 @@ class CodeFile:
             return self._cached_binary
 
     def _read_once(self, descriptor: int) -> Binary | None:
-        """Reads the symbols and debug information, and closes the descriptor.
+        """Reads the file's symbols and debug information, and closes `descriptor`.
 
         Returns None if the file has been modified since it was opened.
         """
@@ -111,9 +111,10 @@ class CodeFile:
 
 
 class GeneratedCode(CodeFile):
-    """The JIT-compiled code of a process, named by one version of its /tmp/perf-PID.map.
+    """The JIT-compiled code of a process, with function names from its /tmp/perf-PID.map.
 
-    The offsets that the inherited methods take are addresses here.
+    Each object uses the map as it was at one moment. Where a `CodeFile` method takes a file offset,
+    pass a memory address.
     """
 
     def __init__(
@@ -125,7 +126,10 @@ class GeneratedCode(CodeFile):
         self.inherited = inherited  # the code of its ancestors when they forked, the parent first
 
     def maps(self) -> list[PerfMap]:
-        """Returns the perf map files that must be updated before `function_named` is called."""
+        """Returns the /tmp/perf-PID.map files of this process and of those it was forked from.
+
+        Call `update` on each of them before calling `function_named`.
+        """
         return [code.perf_map for code in (self, *self.inherited) if code.perf_map]
 
     def function_named(self, address: int) -> GeneratedFunction | None:

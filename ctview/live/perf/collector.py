@@ -44,7 +44,7 @@ _SECOND = 10**9
 class Collector:
     """Keeps perf events open on all watched threads, and counts their samples by stack.
 
-    It is not thread-safe, except for `opened.counts`.
+    Not thread-safe, except that any thread may call `self.opened.counts()`.
     """
 
     def __init__(self, files: CodeFiles, context: LogContext) -> None:
@@ -172,10 +172,10 @@ class Collector:
             self.opened.set_complete(wanted)
 
     def _choose_stack_copy_size(self) -> None:
-        """Chooses how much stack each CPU sample copies.
+        """Chooses how many bytes of stack the kernel copies into each perf sample of CPU time.
 
-        The smaller copy is used while recent stacks fit in it, which leaves more room in the ring
-        buffers.
+        The smaller of two sizes is used while recent stacks fit in it, which leaves more room in
+        the ring buffers.
         """
         if depths := self.samples.depths:
             if max(depths) >= min(rings.fitted(CLOCK).stack_bytes for rings in self.opened.rings):
@@ -297,5 +297,5 @@ def _thread_ids(pid: int) -> list[int]:
 
 
 def _cpu_ticks(pid: int, tid: int) -> int:
-    """Returns a thread's CPU time in clock ticks, so that the busiest threads get events first."""
+    """Returns a thread's CPU time in clock ticks, used to start sampling the busiest first."""
     return sum(map(int, procfs.stat_fields(pid, tid)[11:13]))  # utime and stime

@@ -241,9 +241,10 @@ class _EntryReader(Reader):
 
 
 def _rule(entry: _EntryReader, distance: int, registers: Registers) -> Rule | Computed | None:
-    """Decodes an FDE.
+    """Returns the unwind rule for the instruction `distance` bytes into a function.
 
-    Returns the unwind rule for the instruction `distance` bytes into its function.
+    `entry` reads the function's record (FDE) in `.eh_frame`. Returns None if the offset is outside
+    the function, or the record has an unknown format.
     """
     common = _EntryReader(entry.data, entry.at - entry.fixed(4))
     common.at += 5  # its id and version
@@ -285,7 +286,9 @@ def _caller_value(register: int, place: int | Expression) -> Expression:
 def _run_cfa(code: _EntryReader, initial: _State, distance: int, step: int, scale: int) -> _State:
     """Runs DW_CFA instructions up to `distance` bytes into a function.
 
-    Returns the base register and offset of the frame, and where each register is saved.
+    In the result, "base" and "offset" give the frame's address (the CFA), and each register number
+    maps to where that register is saved. `step` and `scale` are DWARF's code and data alignment
+    factors.
     """
     state, remembered = dict(initial), []
     while code.at < code.end and distance >= 0:

@@ -39,9 +39,10 @@ class FileAccesses:
         self._files[mapping.name].add(tid, address - mapping.shift, when, weight)
 
     def fact(self) -> str:
-        """Returns the access pattern of each file, encoded as the value of the fact `FILE_ACCESS`.
+        """Returns each mapped file's access pattern, as text to save in the profile.
 
-        Returns an empty string if no file has enough major faults.
+        The text is stored under the key `FILE_ACCESS`. It is empty if no file has enough major
+        faults.
         """
         accesses = {}
         for name, faults in self._files.items():

@@ -1,4 +1,4 @@
-"""Symbolizes sampled code addresses into rows of the `functions` and `lines` views."""
+"""Converts sampled code addresses into the profile's rows for functions and source lines."""
 
 from __future__ import annotations
 
@@ -54,9 +54,10 @@ class Namer:
         self._cpu, self._stripped_cpu = 0.0, defaultdict[str, float](float)
 
     def look_up(self, stacks: Iterable[Stack]) -> Event:
-        """Starts reading the debug information for the stacks in the background.
+        """Starts reading, in the background, the debug information needed to symbolize the stacks.
 
-        Returns an event that is set when the reading is done. `entries` is fast from then on.
+        Returns a `threading.Event` that is set when that is done. The method `entries` is fast for
+        these stacks from then on.
         """
         new, done = defaultdict[CodeFile, list[int]](list), Event()
         maps: set[PerfMap] = set()
@@ -87,10 +88,10 @@ class Namer:
         return done
 
     def entries(self, stack: Stack) -> list[int]:
-        """Returns the function and line rows of a sampled stack, outermost first.
+        """Returns the ids of the profile rows for a stack's functions and lines, outermost first.
 
-        Frames in system code get no line row, so their cost goes to the user's line that called
-        them.
+        Frames in system code get no row for their line, so their cost goes to the line of the
+        user's code that called them.
         """
         frames = [frame for place in reversed(stack) for frame in self._frames(place)]
         entries = []
@@ -119,9 +120,10 @@ class Namer:
         return any(named.is_own for named in self._frames(place))
 
     def _warn_of_missing_symbols(self, place: Place, seconds: float) -> None:
-        """Adds up CPU time in stripped system libraries and in unnamed JIT-compiled code.
+        """Warns the user once much CPU time has been sampled in code without function names.
 
-        Once that time is significant, a note tells the user how to get function names.
+        This covers stripped system libraries and JIT-compiled code. The warning says how to get the
+        names.
         """
         self._cpu += seconds
         file = place[0]
@@ -162,7 +164,10 @@ class Namer:
         return _NamedFrame(entry, _NO_FRAME, is_own=False)
 
     def _name_generated(self, code: GeneratedCode, address: int) -> _NamedFrame:
-        """Returns the function row for an address in JIT-compiled code. Perf maps have no lines."""
+        """Returns the profile row of the JIT-compiled function at an address.
+
+        The result has no source line, because /tmp/perf-PID.map does not map addresses to lines.
+        """
         builder, function = self._builder, code.function_named(address)
         if function is None:
             entry = builder.entry("functions", _UNNAMED_GENERATED)
@@ -180,7 +185,10 @@ class Namer:
         frames = file.frames_at(offset) if file else []
         if file and file.servers.unfinished:
             command = file.servers.unfinished
-            builder.warn(f"debuginfod was too slow for {path}: run `{command}`, and record again")
+            builder.warn(
+                f"debuginfod was too slow to fetch the debug information for {path}: "
+                f"run `{command}`, and record again"
+            )
         elif file and is_own and file.problem:
             builder.warn(f"{path} {file.problem}")
         for depth, frame in enumerate(reversed(frames or [_NO_FRAME])):
@@ -189,7 +197,9 @@ class Namer:
             if is_system and frame.function:  # often there is no source path to show this
                 builder.note(entry, IN_SYSTEM_FILE + path)
             elif is_system:
-                builder.note(entry, f"{IN_SYSTEM_FILE}{path}. For its name, {_GET_SYMBOLS}.")
+                builder.note(
+                    entry, f"{IN_SYSTEM_FILE}{path}. To get this function's name, {_GET_SYMBOLS}."
+                )
             is_users = is_own and frame.file is not None and not is_system_path(frame.file)
             yield _NamedFrame(entry + INLINED if depth else entry, frame, is_users)
 
@@ -204,12 +214,24 @@ def _how_to_name(code: GeneratedCode) -> str:
     """Returns a message on why JIT-compiled code has no function names, and how to get them."""
     perf_map, advice = code.perf_map, code.runtime.advice
     if perf_map and perf_map.problem:
-        return f"{perf_map.path} {perf_map.problem}, so it is not used. For names, {advice}"
+        return (
+            f"{perf_map.path} {perf_map.problem}, so it is not used. "
+            f"To name JIT-compiled functions, {advice}"
+        )
     if perf_map and perf_map.file and perf_map.file.is_truncated:
-        return f"{perf_map.path} is too long: only its last {MOST_LINES:,} lines at most are read"
+        return (
+            f"{perf_map.path} is too long, so some JIT-compiled functions have no names. "
+            f"ctview reads at most its last {MOST_LINES:,} lines"
+        )
     if perf_map and perf_map.file:
-        return f"Some JIT-compiled code is not listed in {perf_map.path}. For names, {advice}"
-    return f"JIT-compiled code was sampled, but no perf map file names it. For names, {advice}"
+        return (
+            f"Some JIT-compiled code is not listed in {perf_map.path}. "
+            f"To name its functions, {advice}"
+        )
+    return (
+        "JIT-compiled code was sampled, but no perf map file names it. "
+        f"To name its functions, {advice}"
+    )
 
 
 def _placeholder_name(file: CodeFile | None, offset: int) -> str:

@@ -91,9 +91,9 @@ class OpenEvents:
         self._lock = threading.Lock()
 
     def start(self) -> None:
-        """Creates the ring buffers for each CPU.
+        """Creates the perf ring buffers for each CPU.
 
-        They are attached to ctview's own process, so they outlive any watched thread.
+        The buffers are attached to ctview's own process, so they outlive any watched thread.
         """
         if self._shared:
             return
@@ -110,10 +110,11 @@ class OpenEvents:
         self._shared, self.in_kernel = self.rings[:], system_call.may_sample_kernel()
 
     def open(self, tid: int, waiting: int) -> ThreadEvents:
-        """Opens the perf events of a thread.
+        """Opens the perf events that sample one thread. Raises OSError on failure.
 
-        Inheritable events need file descriptors for each CPU. They are used only if enough
-        descriptors remain for the `waiting` threads, whose events have yet to be opened.
+        If possible, the thread's future threads and children inherit the events, but that takes
+        file descriptors for each CPU. It is done only if enough descriptors remain for the
+        `waiting` other threads that still need events.
         """
         files = len(_EVENTS) * len(self._shared)
         if self._files_left - files >= waiting * min(files, _FILES_ALONE):
@@ -147,8 +148,8 @@ class OpenEvents:
     def _switch(self, wanted: Event, on: bool) -> None:
         """Enables or disables one kind of perf event on all threads.
 
-        ctview switches between events because a change of settings would not reach inherited
-        copies.
+        To change a setting such as the sampling rate, ctview disables one event and enables
+        another. Modifying an event would not affect the copies that new threads have inherited.
         """
         for events in self._open:
             for event, descriptor in events.descriptors:

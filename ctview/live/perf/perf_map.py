@@ -1,7 +1,8 @@
 """Finds and reads /tmp/perf-PID.map, in which a JIT compiler names the code that it generates.
 
-Each line is `START SIZE NAME`. An address may be used again, and then a later line replaces an
-earlier one. So each sample is tied to the size that the file had when the sample was decoded.
+Each line is `START SIZE NAME`. When the JIT reuses an address, a later line replaces an earlier
+one. So ctview stores the file's current size with each sample, to find the line that was valid at
+that time.
 """
 
 from __future__ import annotations
@@ -58,7 +59,10 @@ class MapFile:
         return b" py::" in self._head
 
     def update(self, written_by: float) -> None:
-        """Reads the new lines, unless the file was changed after the time `written_by`."""
+        """Indexes the lines added to the perf map, unless it was modified after `written_by`.
+
+        A later change would come from another process with the same PID.
+        """
         with self._reading, suppress(OSError):
             status = os.fstat(self._descriptor)
             if (status.st_size, status.st_mtime) == self._state:
@@ -75,10 +79,10 @@ class MapFile:
             self._state = status.st_size, status.st_mtime
 
     def name_at(self, address: int, size: int, *, may_be_later: bool) -> bytes | None:
-        """Returns the function name that an address had when the map file was `size` bytes long.
+        """Returns the function name that an address had when the perf map was `size` bytes long.
 
-        If the address had no name then and `may_be_later` is set, returns the first name given
-        later.
+        If the address had no name then, the result is None or, with `may_be_later`, the first name
+        that was written for it later.
         """
         with self._reading, suppress(OSError):
             if self._index is None:
@@ -199,7 +203,7 @@ class PerfMap:
             weakref.finalize(self, os.close, self._folder)
 
     def state(self) -> MapState:
-        """Returns the current size and time of the map file, to be stored with a sample.
+        """Returns the perf map's current size and modification time, to be stored with a sample.
 
         This reads no lines, and takes microseconds.
         """

@@ -1,4 +1,4 @@
-"""Resolves the addresses in a sample to offsets in code files, and to the mapping that faulted."""
+"""Maps a sample's code addresses to executables, and its fault address to a memory mapping."""
 
 from __future__ import annotations
 
@@ -140,8 +140,10 @@ class Process:
         return self._generated
 
     def _check_perf_map(self) -> None:
-        """Starts a new `GeneratedCode` if the perf map has changed, as addresses may have new
-        names.
+        """Drops the cached names of JIT-compiled code if /tmp/perf-PID.map has changed.
+
+        Later samples get a new `GeneratedCode`, because an address may now belong to another
+        function.
         """
         code = self._generated
         if code and code.perf_map and code.perf_map.state() != code.state:
@@ -154,7 +156,11 @@ class Process:
         return self._runtime
 
     def _layout(self, tid: int, file: CodeFile) -> Layout | None:
-        """Returns the frame layout to assume for code in `file` without unwind rules, or None."""
+        """Returns the stack frame convention to assume for code in `file` that has no unwind rules.
+
+        This applies to JIT-compiled code and its runtime, such as Node. Returns None for other
+        files.
+        """
         runtime = self._known_runtime(tid)
         if not isinstance(file, GeneratedCode):
             return runtime.layout if file.name == runtime.path else None

@@ -1,4 +1,4 @@
-"""Writes samples into the profile, so that the rows add up to the exact totals."""
+"""Writes sampled costs into the profile, so that they add up to the kernel's exact totals."""
 
 from __future__ import annotations
 
@@ -33,7 +33,9 @@ from ctview.model.unplaced import (
 
 _SYSCTL = f"`{ALLOW_KERNEL_SAMPLES}`"
 _SPLIT = f"To split the kernel's time by caller, use --pause, or first run {_SYSCTL}."
-_SPLIT_FURTHER = f"To split all of the kernel's time by caller, first run {_SYSCTL}."
+_SPLIT_FURTHER = (
+    f"To split all of the kernel's time by caller, run {_SYSCTL}, and then profile again."
+)
 _NO_FAULTS = (
     f"{NOTE}Sampling by pausing measures the CPU time of page faults, but cannot count the faults "
     "of each function and line. That needs perf events"
@@ -55,7 +57,7 @@ class Method(Enum):
 
 
 class _Balance(Generic[_Key]):
-    """Keeps the samples of one metric in one view from exceeding the kernel's exact total.
+    """Keeps the sum of one metric's samples from exceeding the kernel's exact total for it.
 
     Samples in excess of the total are held back until the total catches up.
     """
@@ -68,10 +70,11 @@ class _Balance(Generic[_Key]):
     def take(
         self, samples: Mapping[_Key, float], scale: float | None, most: float
     ) -> dict[_Key, float]:
-        """Adds samples, and returns the amount for each key that fits within the total `most`.
+        """Adds new samples, and returns the costs that can now be written to the profile.
 
-        Weights are multiplied by `scale`. If that is None, they are scaled up to the total's
-        increase.
+        Both are keyed by stack or by mapping name. The sum of all results so far never exceeds
+        `most`, the exact total. Sample weights are multiplied by `scale`. If that is None, they are
+        scaled up to match the growth of `most`.
         """
         if scale is None:
             new = most - self.written - self.missing - sum(self._waiting.values())
@@ -193,9 +196,10 @@ class Reconciler:
         return self._paused_kernel.written + self._fault_time.written
 
     def _split_kernel(self, tally: Tally, seconds: float) -> float:
-        """Attributes the kernel's CPU time so far, `seconds`, to the stacks that caused it.
+        """Divides the kernel's CPU time so far, `seconds`, among the stacks that caused it.
 
-        Returns the seconds for which no stack is known.
+        This uses ptrace samples and page fault counts. Returns the seconds for which no stack is
+        known.
         """
         paused = _kernel_time_by_pauses(tally)
         self._add(CPU, self._paused_kernel.take(paused, 1, seconds - self._fault_time.written))
@@ -219,9 +223,10 @@ class Reconciler:
     def _change(
         self, view: str, name: str, metric: str, value: float, least: float
     ) -> dict[str, float]:
-        """Returns the amount to add to a row so that its `metric` becomes `value`.
+        """Returns `{metric: amount}`, the amount that brings a profile row's metric up to `value`.
 
-        The result is empty if the change is at most the fraction `least` of `value`.
+        The row is `name` in the table `view`. The result is empty if the amount is at most the
+        fraction `least` of `value`.
         """
         change = value - self._shown[view, name, metric]
         if abs(change) <= least * value:

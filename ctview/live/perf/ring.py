@@ -135,9 +135,9 @@ class Rings:
         return {EVERY_MINOR: self.full, CALLERS: self.callers}.get(event, self.steady)
 
     def fitted(self, event: Event) -> Event:
-        """Returns the event with its stack copy size reduced to fit its ring buffer.
+        """Returns a perf event's settings, with the stack copy shrunk to fit the ring buffer.
 
-        For CPU time, the sampling rate is reduced too if necessary.
+        For samples of CPU time, the sampling rate is reduced too if necessary.
         """
         room = self.ring_of(event).size
         if event is CLOCK or event is DEEP_CLOCK:
@@ -149,10 +149,11 @@ class Rings:
 
 @cache
 def full_barrier() -> Callable[[], object]:
-    """Returns a function that completes all earlier loads and stores before any later one.
+    """Returns a function that acts as a full memory barrier, for reading the ring buffers.
 
-    That is C11's `atomic_thread_fence`, from the library that comes with GCC. membarrier(2) would
-    not do: it skips the caller's barrier in a process with one thread, and interrupts other CPUs.
+    The function is C11's `atomic_thread_fence` from GCC's libatomic, if that is installed.
+    membarrier(2) would not do: it skips the caller's barrier in a process with one thread, and
+    interrupts other CPUs.
     """
     try:
         return partial(ctypes.PyDLL("libatomic.so.1").atomic_thread_fence, _SEQUENTIALLY_CONSISTENT)

@@ -29,15 +29,24 @@ from ctview.source.system_paths import IN_SYSTEM_FILE
 
 NOTES = {
     SYSTEM_CALLS: "Page faults inside system calls, for example in read() into a new buffer.",
-    KERNEL: "CPU time outside user code for which no caller was found.",
+    KERNEL: "CPU time in the kernel that ctview could not attribute to a calling function.",
     NOT_SAMPLED: (
         "Costs that no sample caught, such as those of a short-lived process, and memory that was "
         "first touched by a system call."
     ),
-    CUT_STACK: "Stacks that could not be fully unwound. The outer callers' totals omit this cost.",
-    EITHER: "Some threads or samples were missed, so this mixes kernel and unsampled costs.",
+    CUT_STACK: (
+        "Samples whose stack could not be fully unwound. Their cost is missing from the totals of "
+        "the outer callers, such as main."
+    ),
+    EITHER: (
+        "Costs in the kernel, plus costs that were not sampled. ctview cannot separate the two, "
+        "because some threads or samples were missed."
+    ),
     BEFORE_THE_WATCH: "Memory that was already resident when watching began, and still is.",
-    FROM_PARENT: "Memory that a forked process inherited, or that no sample accounts for.",
+    FROM_PARENT: (
+        "Resident memory that a forked process inherited from its parent, or that no sampled page "
+        "fault accounts for."
+    ),
 }
 _IN_LIBRARY = re.compile(re.escape(IN_SYSTEM_FILE) + r"\S*\.so\b")
 _MAX_CACHED_NODES = 20_000
@@ -45,7 +54,7 @@ _Key = TypeVar("_Key", bound=Key)
 
 
 def stacks_in(tally: Tally) -> Iterator[Stack]:
-    """Yields every stack in a tally, so that the addresses can be symbolized in advance."""
+    """Yields every stack in a batch of sampled costs, so that it can be symbolized in advance."""
     for stacks in tally.stacks.values():
         yield from stacks
     for key in tally.keys:
@@ -77,7 +86,10 @@ class SampleRows:
             self._builder.stacks.charge(self._node(key), {metric: cost})
 
     def log_times(self, tally: Tally) -> None:
-        """Adds a tally's costs over time to the profile's logs. Call this before `charge`."""
+        """Records when each cost in a batch of samples arose, for selecting by time range.
+
+        Call this before passing the batch's costs to `charge`.
+        """
         if len(self._nodes) > _MAX_CACHED_NODES:
             self._nodes.clear()
         mappings = {name for names in tally.mappings.values() for name in names}
@@ -95,7 +107,11 @@ class SampleRows:
                 ours[metric].extend(pieces, self._logged_keys)
 
     def log_fault_time(self, tally: Tally, seconds_per_fault: Mapping[str, float]) -> None:
-        """Logs the page faults of the latest tally as CPU time too, at `seconds_per_fault` each."""
+        """Adds the estimated CPU time of a batch's page faults to the log of CPU time over time.
+
+        `seconds_per_fault` is keyed by metric (minor or major faults). `tally` must be the batch
+        that was last passed to `log_times`.
+        """
         for metric in seconds_per_fault.keys() & tally.stack_log.keys():
             pieces = tally.stack_log[metric].pieces()
             self.stack_log[CPU].extend(pieces, self._logged_keys, seconds_per_fault[metric])
@@ -107,7 +123,11 @@ class SampleRows:
         return node
 
     def _entries(self, key: Key) -> list[int]:
-        """Returns the profile rows for a stack, a wait or a placeholder name, outermost first."""
+        """Returns the ids of the profile rows that share the cost of `key`, outermost caller first.
+
+        `key` is a sampled stack, a wait (a stack and a cause), or the name of a row that has no
+        stack, such as `(not sampled)`.
+        """
         if isinstance(key, str):
             views = ("functions", "lines") if key == BEFORE_THE_WATCH else ("functions",)
             return [self.entry(view, key) for view in views]

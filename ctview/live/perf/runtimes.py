@@ -37,7 +37,8 @@ class Layout(Enum):
 
 class Runtime(NamedTuple):
     layout: Layout = Layout.UNKNOWN
-    advice: str = "have its compiler write perf's map file, /tmp/perf-PID.map"  # to get names
+    # How the user can get function names.
+    advice: str = "have the JIT compiler write perf's map file, /tmp/perf-PID.map"
     path: str | None = None  # of a file whose code without rules has the same layout
 
 
@@ -55,7 +56,7 @@ def runtime_of(mappings: Iterable[Mapping], tid: int) -> Runtime | None:
 
 def _java(tid: int) -> Runtime:
     advice = (
-        "run `jcmd PID Compiler.perfmap` during the watch, or record java with "
+        "run `jcmd PID Compiler.perfmap` while ctview watches the process, or start java with "
         "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
     )
     settings = b"".join(
@@ -63,7 +64,9 @@ def _java(tid: int) -> Runtime:
     )
     if set(_FRAME_POINTER_OPTION.findall(settings)) == {b"+"}:
         return Runtime(Layout.HOTSPOT, advice)
-    return Runtime(Layout.UNKNOWN, f"{advice}. Its callers need -XX:+PreserveFramePointer")
+    return Runtime(
+        Layout.UNKNOWN, f"{advice}. To see the callers of Java code, add -XX:+PreserveFramePointer"
+    )
 
 
 class GeneratedFunction(NamedTuple):

@@ -43,7 +43,7 @@ class _Batch(NamedTuple):
 class LineSampler:
     """Samples running processes, and attributes their costs to functions and source lines.
 
-    Any thread may call the methods. Only `settle` writes samples to the profile builder.
+    Any thread may call the methods. Samples reach the profile builder only when `settle` is called.
     """
 
     def __init__(
@@ -62,10 +62,11 @@ class LineSampler:
         self._batch: _Batch | None = None  # it waits for its names
 
     def follow(self, pid: int) -> None:
-        """Opens perf events on a process's threads, and so on the threads and children they start.
+        """Starts sampling a process with perf events, including the threads and children it starts.
 
         Threads that are already sampled or have exited are skipped. If the kernel refuses, this
-        raises `PerfUnavailable`, or adds a warning if another process is being sampled already.
+        raises `PerfUnavailable`, or only adds a warning if another process is being sampled
+        already.
         """
         with self._collecting:
             if not self._closed:
@@ -77,9 +78,10 @@ class LineSampler:
 
     @property
     def drain_period(self) -> float:
-        """The seconds to wait between calls of `drain`.
+        """The seconds to wait before reading the perf ring buffers again with `drain`.
 
-        The period is shorter while large stack frames return before they can be read.
+        A sample with a large stack frame can only be unwound from the thread's live stack. The
+        period is shorter while such functions return before ctview gets to read their frames.
         """
         now = time.monotonic()
         if now < self._collector.samples.came_late_at + 0.2:
@@ -88,7 +90,7 @@ class LineSampler:
 
     @property
     def could_pause(self) -> bool:
-        """Whether pausing threads is possible, and would sample time that perf events miss."""
+        """Whether sampling with ptrace is possible, and would cover time that perf misses."""
         is_missing_time = not self._running and self._method is not Method.ALL_EVENTS
         return is_missing_time and HOST.stopped_thread is not None
 
@@ -98,13 +100,16 @@ class LineSampler:
             self._running = RunningThreads(calls_only=self._method is Method.USER_EVENTS)
 
     def expect_earlier_memory(self, processes: Iterable[Stat]) -> None:
-        """Marks processes that predate the watch, so that their older memory gets its own row."""
+        """Marks processes that ran before ctview began to watch them.
+
+        The memory that they already had is then shown in the row `(before the watch)`.
+        """
         self._resident.expect_earlier_memory(processes)
 
     def look(self, processes: Sequence[Stat], spans: Iterable[Span]) -> None:
-        """Processes one poll of the threads' clocks.
+        """Samples where blocked threads wait, and chooses the processes to sample with ptrace.
 
-        It samples where the blocked threads are waiting, and chooses the processes to pause.
+        Call this after each poll of /proc. `spans` are the threads' wait times since the last poll.
         """
         with self._collecting:
             if not self._closed:
@@ -115,9 +120,10 @@ class LineSampler:
                 self._waits.count(spans, self._family.members, samples.running_at, samples.tally)
 
     def is_idle(self, processes: Iterable[Stat]) -> bool:
-        """Returns whether no process has run since the last `look`, and if so counts the wait time.
+        """Returns whether no process has run since the last call of `look`.
 
-        While this returns True, the caller can skip `look` and `drain`.
+        If so, the elapsed time is counted as waiting. While this returns True, the caller can skip
+        `look` and `drain`.
         """
         with self._collecting:
             collector = self._collector
@@ -153,9 +159,9 @@ class LineSampler:
     def settle(self, exact: Mapping[str, float], patience: float | None = None) -> bool:
         """Symbolizes the new stacks, and writes their costs into the profile builder.
 
-        `exact` has the true `minor_faults`, `major_faults` and `cpu` since `follow`. Reading debug
-        information can take many seconds. If it takes longer than `patience` seconds, this returns
-        False and the reading continues in the background.
+        `exact` has the kernel's totals of `minor_faults`, `major_faults` and `cpu` since sampling
+        began. Reading debug information can take many seconds. If that takes longer than `patience`
+        seconds, it continues in the background and this returns False. Otherwise this returns True.
         """
         with self._settling:
             if self._batch and not self._write(self._batch, patience):
@@ -202,11 +208,14 @@ class LineSampler:
 
     @property
     def totals(self) -> dict[str, float]:
-        """The totals of the metrics that come only from samples, such as `waiting`."""
+        """The total of each metric for which the kernel has no counter, such as `waiting`."""
         return dict(self._reconciler.totals)
 
     def add_slices(self, activity: Activity) -> None:
-        """Stores in `activity` the costs over time of the samples that `settle` has written."""
+        """Stores in `activity` when, and in which thread, each sampled cost arose.
+
+        This covers the samples that `settle` has written to the profile so far.
+        """
         rows = self._reconciler.rows
         activity.stacks, activity.rows = rows.stack_log.pieces(), rows.mapping_log.pieces()
 

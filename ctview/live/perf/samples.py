@@ -31,7 +31,10 @@ _FEW_FRAMES = 200  # more are a recursion, which is slow to walk twice
 
 
 def copy_size(record: bytes) -> int:
-    """Returns the bytes reserved for the stack in a perf sample, or 0 without user registers."""
+    """Returns the size of the stack copy in a perf sample record, as reserved by the kernel.
+
+    Returns 0 if the sample has no user-space registers.
+    """
     words = memoryview(record).cast("Q")
     registers = _CHAIN + words[_CHAIN - 1]
     return words[registers + _SIZE] if words[registers] else 0
@@ -110,10 +113,11 @@ class Samples:
     def _walk(
         self, process: Process, words: memoryview, stack: memoryview, indexes: list[int] | None
     ) -> tuple[Walk, bool]:
-        """Unwinds a sample's stack. Returns the result, and whether live memory had to be read.
+        """Unwinds a perf sample's stack. Returns the result, and whether the live stack was read.
 
-        The thread's live stack is read for frames far beyond the sample's copy. The positions of
-        the words that were read from the copy are appended to `indexes`.
+        `words` is the sample record, and `stack` is its copy of the stack's top. Frames far beyond
+        that copy are read from the running thread's memory. The indexes of the words that were read
+        from `stack` are appended to `indexes`.
         """
         tid, at = words[1] >> 32, _CHAIN + words[_CHAIN - 1]
         registers = dict(zip(_REGISTERS, words[at + 1 : at + _SIZE], strict=True))
@@ -157,7 +161,7 @@ class Samples:
             self.running_at.clear()
 
     def take(self) -> Tally:
-        """Returns the tally of all samples so far, and starts an empty tally."""
+        """Returns the costs sampled since the last call, summed by stack, and starts a new sum."""
         self._count_overdue()
         self._add_round()
         tally, self.tally = self.tally, Tally(context=self.tally.context)
@@ -173,8 +177,9 @@ class Samples:
         self._round[metric, stack, mapping, pid, tid, number] += weight
 
     def _add_round(self) -> None:
-        """Moves the sums of the current batch into the tally, which is too slow to update per
-        sample.
+        """Adds the sums for the current batch of samples to `self.tally`.
+
+        Updating `self.tally` for each sample would be too slow.
         """
         tally = self.tally
         for (metric, stack, mapping, pid, tid, number), weight in self._round.items():

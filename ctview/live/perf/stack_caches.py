@@ -78,8 +78,8 @@ class WalkCache:
     def find(self, start: Hashable, bp: int, stack: Sequence[int]) -> Walk | None:
         """Returns the cached result of unwinding an identical stack, or None.
 
-        `start` is a key made of the relevant registers other than `bp`, and the frame pointer
-        chain.
+        `bp` is the frame pointer register. `start` combines the other registers that affect
+        unwinding with the return addresses that the kernel found by following frame pointers.
         """
         cached = self._cache.get(start)
         if cached and cached.bp in (bp, None) and cached.length == len(stack):

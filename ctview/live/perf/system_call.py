@@ -118,7 +118,10 @@ def setting(name: str, default: int) -> int:
 
 
 def online_cpus() -> list[int]:
-    """Returns all CPUs, not just the allowed ones, since a process may change its affinity."""
+    """Returns the numbers of all online CPUs, not just those in a process's affinity mask.
+
+    A sampled process may change its affinity at any time.
+    """
     try:
         spans = Path("/sys/devices/system/cpu/online").read_text().split(",")
     except OSError:
@@ -130,20 +133,27 @@ def online_cpus() -> list[int]:
 def refusal(error: OSError, pid: int | None = None) -> PerfUnavailable:
     """Converts an error from perf_event_open into an exception that gives the cause and the fix.
 
-    Pass `pid` if ctview can sample itself, so that the target process must be the obstacle.
+    Pass the target's `pid` only if perf events are known to work on ctview's own process. A
+    permission error is then blamed on the target, and not on the system's settings.
     """
     paranoid = setting("paranoid", 2)
     if error.errno in (errno.EMFILE, errno.ENFILE):
         cause = "too many files are open; raise `ulimit -n`"
     elif error.errno == errno.ENOMEM:
-        cause = "no locked memory is left for samples; raise `ulimit -l` or end other profilers"
+        cause = (
+            "no locked memory is left for perf's sample buffers; "
+            "raise `ulimit -l` or end other profilers"
+        )
     elif error.errno not in (errno.EACCES, errno.EPERM):
         cause = (
             f"perf_event_open failed ({error.strerror}); "
-            "it needs Linux 4.1 or later with CONFIG_PERF_EVENTS, outside sandboxes that hide it"
+            "it needs Linux 4.1 or later with CONFIG_PERF_EVENTS, and some sandboxes block it"
         )
     elif pid is not None:
-        cause = f"process {pid} is another user's, or protected; run ctview as its user or as root"
+        cause = (
+            f"process {pid} is another user's process, or is protected; "
+            "run ctview as its user or as root"
+        )
     elif error.errno == errno.EACCES and paranoid > 2:
         cause = (
             f"kernel.perf_event_paranoid is {paranoid}; "

@@ -1,4 +1,4 @@
-"""Defines the tally in which all samplers add up their costs, by stack and by time."""
+"""Defines `Tally`, in which the samplers sum costs by stack and by time for the profile."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Touch(NamedTuple):
 
 @dataclass
 class Faults:
-    """The page faults in user code since resident memory was last measured."""
+    """The page faults in user code since ctview last measured which pages are resident."""
 
     touches: list[Touch] = field(default_factory=list)
     counts: Counter[int] = field(default_factory=Counter)  # by pid, before any thinning
@@ -83,7 +83,11 @@ class Tally:
         self.mapping_log = SliceLogs(self.context)
 
     def add(self, metric: str, stack: Stack, weight: float, moment: Moment | None = None) -> None:
-        """Adds a sample's weight to a stack. Without a `moment`, also call `note_time` for it."""
+        """Adds a sample's weight to a stack's cost in `metric`.
+
+        `moment` says when and in which thread the cost arose. If it is omitted, the caller must
+        record that separately with `note_time`.
+        """
         if metric not in self.stacks:
             self.stacks[metric] = defaultdict(float)
         self.stacks[metric][stack] += weight
@@ -91,7 +95,10 @@ class Tally:
             self.note_time(metric, stack, weight, moment)
 
     def note_time(self, metric: str, stack: Stack, weight: float, moment: Moment) -> None:
-        """Logs when a stack was sampled. The weight only distributes the stack's cost over time."""
+        """Records when and in which thread a stack was sampled, without adding to the stack's cost.
+
+        `weight` only determines how that cost is distributed over time.
+        """
         self._log(self.stack_log, metric, stack, weight, moment)
 
     def add_mapping_faults(self, metric: str, mapping: str, weight: float, moment: Moment) -> None:
@@ -104,7 +111,11 @@ class Tally:
     def add_span(
         self, metric: str, key: Key, pid: int, tid: int, start: float, end: float, value: float
     ) -> None:
-        """Adds a cost that a thread incurred from `start` to `end`, in seconds into the watch."""
+        """Adds the cost `value`, which a thread incurred from `start` to `end`.
+
+        Times are in seconds since profiling began. `key` says what gets the cost: a stack, a wait,
+        or a row name.
+        """
         if metric not in self.spans:
             self.spans[metric] = defaultdict(float)
         self.spans[metric][key] += value

@@ -40,7 +40,7 @@ class Walk(NamedTuple):
     link: int = 0  # the link register in the outermost place, if that was interrupted
 
     def stack(self) -> Stack:
-        """Returns the frames, innermost first. `CUT` is appended if unwinding stopped early."""
+        """Returns the frames, innermost first, then the marker `CUT` if they are incomplete."""
         return tuple(self.places) if self.is_whole else (*self.places[:_MAX_CUT_FRAMES], CUT)
 
 
@@ -91,8 +91,10 @@ class Unwinder:
     def walk(self, registers: Mapping[int, int], word: Words, chain: Sequence[int] = ()) -> Walk:
         """Unwinds a stack as far as possible. `registers` is keyed by DWARF register number.
 
-        Frames beyond JIT-compiled code with an unknown frame layout are kept only if they lead all
-        the way to the thread's entry point.
+        `word` reads the stack at an address. `chain` holds the return addresses that the kernel
+        found by following frame pointers. Past JIT-compiled code with an unknown frame layout, the
+        callers are guesses. They are kept only if they lead all the way to the thread's entry
+        point.
         """
         walk = self._follow(registers, word, chain)
         if walk.is_whole:
@@ -152,11 +154,12 @@ class Unwinder:
         return rest and rest._replace(places=places + rest.places, calls=walk.calls)
 
     def walk_from_return(self, address: int, least_sp: int, bp: int, word: Words) -> Walk | None:
-        """Unwinds from a return address. Returns None unless that reaches the thread's entry point.
+        """Unwinds a stack, starting in the function that contains the return address `address`.
 
-        The size of the callee's frame is unknown, so `least_sp` is only a lower bound. If the
-        caller has a frame record, `bp` points to the record, which gives the caller's stack
-        pointer.
+        Returns None unless that reaches the thread's entry point. The size of the callee's frame is
+        unknown, so `least_sp` is only a lower bound on the function's stack pointer. If the
+        function saves a frame pointer and return address, `bp` points to them, which gives the
+        exact value.
         """
         numbers, rule = self.processor.registers, self._step(address - 1)[1]
         if not isinstance(rule, Rule):
@@ -175,12 +178,12 @@ class Unwinder:
     def _rule_by_layout(
         self, places: list[Place], sp: int, bp: int, link: int, word: Words, *, is_interrupted: bool
     ) -> tuple[Rule | None, bool]:
-        """Derives an unwind rule for the last frame in `places` from its JIT runtime's frame
-        layout.
+        """Derives an unwind rule for JIT-compiled code from its runtime's stack frame convention.
 
-        Returns the rule or None, and whether the rule may skip frames. Code without a frame leaves
-        the frame pointer of an outer function in place. The return address of the skipped call is
-        then between `sp` and `bp`, or in the link register.
+        The rule is for the last frame in `places`. Returns the rule or None, and whether following
+        the rule may skip a caller. That happens when a function sets up no frame, so that `bp`
+        still belongs to an outer function. The skipped return address is then between `sp` and
+        `bp`, or in the link register.
         """
         file, numbers = places[-1][0], self.processor.registers
         layout = self._layout_of(file) if file else None
@@ -221,8 +224,9 @@ class Unwinder:
         """Unwinds frame by frame with each function's unwind rule, until a rule is missing or
         fails.
 
-        `chain` holds the return addresses that the kernel found by following frame pointers. It is
-        garbage wherever code keeps no frame pointer, so it is used only while the rules confirm it.
+        `chain` holds the return addresses that the kernel found by following frame pointers. Those
+        are garbage wherever code keeps no frame pointer, so they are used only while the rules show
+        that each function keeps one.
         """
         steps, step_at, mask = self._steps, self.step_at, self.mask
         ip_number, sp_number, bp_number, bx_number, link_number = self.processor.registers

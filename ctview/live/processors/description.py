@@ -48,7 +48,7 @@ class Instructions(NamedTuple):
 
 
 class StoppedThread(NamedTuple):
-    """Where the registers are in the array of words that PTRACE_GETREGS returns."""
+    """The index of each register in the array of words that PTRACE_GETREGS returns."""
 
     words: int
     by_dwarf_number: tuple[int, ...]

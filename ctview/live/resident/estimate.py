@@ -1,4 +1,4 @@
-"""Divides one process's resident memory among the code that first touched it.
+"""Estimates how much of one process's resident memory each call stack first touched.
 
 docs/internals/resident-memory.md explains the method.
 """
@@ -46,12 +46,15 @@ class Owner(NamedTuple):
 
 
 def owner_of_rest(process: procfs.Stat) -> Owner:
-    """Returns the placeholder row that is charged with resident memory that no sample explains."""
+    """Returns the profile row for resident memory that no sampled page fault explains.
+
+    The row is `FROM_PARENT` for a fork that has not called exec, and otherwise `NOT_SAMPLED`.
+    """
     return Owner(FROM_PARENT if process.is_fork else NOT_SAMPLED, 0)
 
 
 class _Samples(NamedTuple):
-    """The sampled pages that have stayed resident, as parallel arrays, oldest sample first."""
+    """The sampled page faults whose pages are still resident, as parallel arrays, oldest first."""
 
     page: Nodes
     weight: Nodes  # the pages that it stands for
@@ -71,7 +74,11 @@ def _baseline_samples(pages: Nodes, weight: float) -> _Samples:
 
 
 class _Claim(NamedTuple):
-    """For each owner of memory: the most pages that it can get, and its weight in the division."""
+    """Input for dividing a process's resident pages among the call stacks that touched them.
+
+    Both arrays have an element for each stack and thread. Pages are handed out in proportion to
+    `weight`, but no stack gets more than its `most`.
+    """
 
     most: Nodes
     weight: Nodes
@@ -108,10 +115,10 @@ class ResidentEstimate:
             self._times.setdefault(number, [time, time])[1] = time
 
     def take_times(self) -> dict[Owner, list[float]]:
-        """Returns the monotonic times of each owner's first and last page fault since the last
-        call.
+        """Returns when each call stack caused page faults since the last call.
 
-        An owner is a call stack in one thread.
+        Each key is a stack and a thread. Its value is the monotonic times of the first and last
+        fault.
         """
         owners, times, self._times = list(self._owners), self._times, {}
         return {owners[number]: span for number, span in times.items()}
@@ -119,11 +126,11 @@ class ResidentEstimate:
     def sizes(
         self, process: procfs.Stat, user_faults: float, *, shares_memory: bool
     ) -> dict[Owner, int]:
-        """Returns the resident bytes of each owner, which add up to the process's RSS.
+        """Returns a process's resident bytes by the call stack and thread that first touched them.
 
-        An owner is the stack and thread that first touched a page. `user_faults` is the number of
-        page faults that perf events have seen. Raises OSError if the process has exited or cannot
-        be read.
+        The values add up to the process's RSS. `user_faults` is the number of page faults that perf
+        events have seen. `shares_memory` says that the process shares pages with a fork. Raises
+        OSError if the process has exited or cannot be read.
         """
         folder = procfs.memory_folder(process)
         kernel_faults = process.own.minor + process.own.major - user_faults
@@ -176,9 +183,10 @@ class ResidentEstimate:
         self._samples, self._needs_baseline = baseline.followed_by(self._samples), False
 
     def _drop_absent(self, descriptor: int) -> Nodes:
-        """Drops the samples whose page is no longer resident or has faulted again since.
+        """Drops each sampled page fault whose page is no longer resident, or has faulted again.
 
-        Returns the pagemap flags of the remaining samples.
+        `descriptor` is the open /proc/PID/pagemap. Returns its flags for the remaining samples'
+        pages.
         """
         count = len(self._samples.page)
         pages, from_newest = np.unique(self._samples.page[::-1], return_index=True)
@@ -190,11 +198,11 @@ class ResidentEstimate:
         return kept
 
     def _sampled_claim(self, samples: _Samples, pages_per_fault: int = 1) -> tuple[_Claim, Nodes]:
-        """Returns each owner's claim to resident pages according to the samples, and its
-        credibility.
+        """Estimates from sampled page faults how many resident pages each call stack may hold.
 
-        Credibility is low for code that frees most of what it touches, because an unsampled fault
-        in other code may have made those pages resident again.
+        Returns each stack's maximum and weight for dividing up the RSS, and how credible that
+        estimate is, from 0 to 1. Credibility is low for code that frees most of what it touches,
+        because an unsampled fault in other code may have made those pages resident again.
         """
         present = self._by_owner(samples)
         newest = self._by_owner(samples.where(_is_newest(samples)))
@@ -209,9 +217,10 @@ class ResidentEstimate:
     def _anonymous(
         self, samples: _Samples, resident: float, in_huge_pages: int, unsampled: float
     ) -> Nodes:
-        """Divides the resident anonymous pages among the owners, and returns each owner's pages.
+        """Divides `resident` anonymous pages among the call stacks that first touched them.
 
-        This allows for pages without a valid sample: huge pages, and pages that mremap has moved.
+        Returns the number of pages for each stack and thread. This allows for pages without a valid
+        sample: huge pages, and pages that mremap has moved.
         """
         history = self._history
         sampled, credibility = self._sampled_claim(samples)
@@ -237,7 +246,11 @@ class ResidentEstimate:
         return pages
 
     def _shrink(self) -> None:
-        """Bounds memory use by merging pairs of samples, and dropping stacks without samples."""
+        """Bounds ctview's own memory use for the sampled page faults.
+
+        When there are too many, pairs of samples are merged, and stacks without samples are
+        dropped.
+        """
         samples = self._samples
         if len(samples.page) > _MAX_SAMPLES:
             # The lightest samples are paired by owner, and the newer of a pair stands for both.
@@ -272,7 +285,11 @@ def _downsample(touches: Sequence[Touch]) -> Sequence[Touch]:
 
 
 def _is_newest(samples: _Samples) -> Nodes:
-    """Returns a mask of the samples whose range of pages is not covered by a later sample."""
+    """Returns a mask of the sampled page faults that no later sample has superseded.
+
+    Each sample stands for a range of pages around its address. A later sample whose range covers
+    that address supersedes it.
+    """
     is_newest, order = np.ones(len(samples.page), np.bool_), np.arange(len(samples.page))
     reach = _PERIOD * 2 ** np.floor(np.log2(samples.weight / _PERIOD))
     for size in np.unique(reach[reach > 2]).tolist():
@@ -284,7 +301,11 @@ def _is_newest(samples: _Samples) -> Nodes:
 
 
 def _divide_among_claims(total: float, claims: Sequence[_Claim]) -> list[Nodes]:
-    """Divides `total` pages in proportion to the claims' weights, up to each claim's maximum."""
+    """Divides `total` resident pages among call stacks, in proportion to their weights.
+
+    Each of `claims` has a weight and a maximum for every stack. Returns, for each claim, an array
+    of the pages that its stacks get.
+    """
     most, weights = (np.concatenate(columns) for columns in zip(*claims, strict=True))
     amounts = np.zeros(len(most))
     is_open = (most > 0) & (weights > 0)

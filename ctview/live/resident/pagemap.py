@@ -48,7 +48,10 @@ def huge_pages(folder: str) -> int:
 
 
 def _areas(folder: str) -> list[tuple[int, int]]:
-    """Returns the first page and the end of each mapping that the process may read or write."""
+    """Returns the range of page numbers of each mapping that a process may read or write.
+
+    `folder` is the process's directory in /proc. Each range is (first, one past the last).
+    """
     areas = []
     for line in (procfs.read(f"{folder}/maps") or b"").splitlines():
         span, rights = line.split(None, 2)[:2]

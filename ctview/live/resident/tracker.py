@@ -45,9 +45,10 @@ class _RssTrace:
     changes: list[_Change] = field(default_factory=list)
 
     def note(self, rss: int, before: float, now: float) -> bool:
-        """Records the current RSS.
+        """Records a process's RSS at the time `now`. `before` is the time of the previous poll.
 
-        Returns whether it has settled far from the last pagemap reading.
+        Returns whether /proc/PID/pagemap should be reread early, because the RSS has changed
+        greatly since the last read and is now steady.
         """
         has_moved = abs(rss - self.rss) > _MIN_STEP * self.rss
         if has_moved:
@@ -81,7 +82,10 @@ class _Work(NamedTuple):
 
 
 class ResidentTracker:
-    """Computes the `resident` metric from sampled page faults. Call it from one thread only."""
+    """Tracks which call stacks hold resident memory (the `resident` metric), from page faults.
+
+    Call it from one thread only.
+    """
 
     def __init__(self, context: LogContext) -> None:
         self.warnings: dict[str, None] = {}
@@ -94,7 +98,10 @@ class ResidentTracker:
         self._reader: threading.Thread | None = None
 
     def expect_earlier_memory(self, processes: Iterable[Stat]) -> None:
-        """Marks processes that predate the watch, so that their older memory is measured too."""
+        """Marks processes that ran before ctview began to watch them.
+
+        The memory that they already had is then measured too.
+        """
         self._readings = _READINGS_OF_WATCH
         for stat in processes:
             self._processes[stat.pid] = _Process(ResidentEstimate(needs_baseline=True))
@@ -105,10 +112,10 @@ class ResidentTracker:
         self._stepped = self._context.now()
 
     def step(self, processes: Sequence[Stat], faults: Faults, tally: Tally) -> None:
-        """Adds the last finished measurement to `tally`, and starts a new measurement if one is
-        due.
+        """Collects the last background measurement of resident memory, and starts another if due.
 
-        Starting a measurement empties `faults`.
+        The changes by call stack are added to `tally`. Starting a measurement consumes the sampled
+        page faults in `faults`.
         """
         now, has_leapt = self._context.now(), False
         for stat in processes:
@@ -162,7 +169,8 @@ class ResidentTracker:
             self._read_processes(work)
         except Exception as error:  # the other samples do not depend on it
             note_bug(error)
-            self.warnings[f"resident memory is out of date: {type(error).__name__}: {error}"] = None
+            cause = f"{type(error).__name__}: {error}"
+            self.warnings[f"resident memory is out of date, as measuring it failed: {cause}"] = None
         # One slow reading, such as the first with its imports, says nothing of the next.
         took, now = time.thread_time() - began, self._context.now()
         cost, self._last_cost = min(took, self._last_cost), took
@@ -207,15 +215,19 @@ class ResidentTracker:
     ) -> None:
         """Measures one process, and records how the resident memory of each call stack has changed.
 
-        Growth is dated by the stack's page faults, and shrinkage by the drop in RSS. The row for
-        unsampled memory makes up the difference, so that the sum over time follows the RSS.
+        An increase is recorded at the time of the stack's page faults, and a decrease at the time
+        when the RSS fell. `steps` lists the changes in RSS. The row for unsampled memory makes up
+        any difference, so that the sum over all rows equals the RSS at each moment.
         """
         touched = process.estimate.take_times()
         try:
             sizes = process.estimate.sizes(stat, process.user_faults, shares_memory=shares_memory)
         except PermissionError:
             if procfs.memory(stat).get(RSS):  # the files of a process that is ending are root's
-                self.warnings[f"no permission to read the memory pages of {stat.command}"] = None
+                self.warnings[
+                    f"no permission to read the memory pages of {stat.command}, "
+                    "so its resident memory is not attributed to source lines"
+                ] = None
             return
         except OSError:  # it is ending
             return

@@ -38,7 +38,10 @@ def walk_blocked(tid: int, call: BlockedCall, word: Words, unwinder: Unwinder) -
 
 
 def _with_frame_pointer(walk: Walk, word: Words, unwinder: Unwinder, sites: CallSites) -> Walk:
-    """Continues an unwinding that stopped for lack of the frame pointer, by searching the stack."""
+    """Resumes unwinding a stack where `walk` stopped because the frame pointer was unknown.
+
+    The stack is searched for a frame pointer that works. Returns `walk` unchanged if there is none.
+    """
     numbers, (ip, sp, bp) = unwinder.processor.registers, walk.last
     rule = unwinder.step_at(ip)[1]
     if walk.is_whole or bp or not (isinstance(rule, Rule) and rule.base == numbers.bp):
@@ -58,7 +61,8 @@ def _frame_pointers(
 ) -> Iterator[tuple[int, bool]]:
     """Yields candidates for the frame pointer of `function`, found by scanning the stack.
 
-    Each candidate comes with whether its return address follows a direct call to that function.
+    Each item is the candidate, and whether it is certain. It is certain if the return address
+    beside it follows a direct call to `function`.
     """
     file = unwinder.step_at(function)[0][0]
     for bp in range(sp + 15 & ~15, sp + _LARGEST_FRAME, 16):
@@ -77,9 +81,9 @@ def _unwind_from_leaf(
 ) -> Walk | None:
     """Continues unwinding from a leaf function whose return address is only in the link register.
 
-    The nearest return address on the stack belongs to the leaf's caller, and the call before that
-    address identifies the caller. If only one call in the caller can reach the leaf, that call is
-    the missing frame.
+    /proc does not show that register. The nearest return address on the stack was saved by the
+    leaf's caller, and the call instruction before that address identifies this caller. If only one
+    call in the caller can reach the leaf, that call is the missing frame. Returns None on failure.
     """
     ip, sp, _ = walk.last
     bottom = sp + rule.offset

@@ -104,7 +104,8 @@ class Causes:
     def of_call(self, pid: int, tid: int, call: BlockedCall) -> Cause:
         """Returns why a thread is blocked, judging by its system call.
 
-        For a futex wait, `by_functions` can give a more exact cause.
+        For a futex wait, the function `by_functions` can refine the cause from the names on the
+        stack.
         """
         number, arguments = call.number, call.arguments
         if number == FUTEX:

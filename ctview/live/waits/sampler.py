@@ -42,7 +42,7 @@ class _Sample:
 
 @dataclass
 class _Lock:
-    """What the samples have shown about the threads that wait on one futex."""
+    """What samples show about one futex: whether threads contend for it or just idle on it."""
 
     first_waiter: int
     has_other_waiters: bool = False
@@ -68,7 +68,11 @@ class _Waiter:
 
 
 class WaitSampler:
-    """Counts the metrics `blocked`, `runnable` and `waiting` by stack, without stopping threads."""
+    """Attributes the time that threads do not run to their stacks, without stopping the threads.
+
+    The metrics are `blocked`, `runnable` (queued for a CPU) and `waiting` (the elapsed time in
+    which all threads are blocked).
+    """
 
     def __init__(self, context: LogContext) -> None:
         self.warnings: dict[str, None] = {}
@@ -86,9 +90,10 @@ class WaitSampler:
         running_at: dict[int, Stack],
         tally: Tally,
     ) -> None:
-        """Adds the wait times from one poll of the threads' clocks to `tally`.
+        """Adds the threads' wait times from one poll of /proc to `tally`, by stack.
 
-        `running_at` holds the stack of each thread's latest CPU sample, by thread id.
+        `spans` are those wait times, and `members` the watched processes by pid. `running_at` holds
+        the stack of each thread's latest CPU sample, by thread id.
         """
         now, has_changed = self._context.now(), False
         self._period = now - self._polled_at
@@ -117,7 +122,11 @@ class WaitSampler:
         self._count_waiting(tally)
 
     def count_again(self, pids: Iterable[int], tally: Tally) -> bool:
-        """Returns whether all `pids` were idle since `count`, and if so adds `waiting` time."""
+        """Returns whether all threads of `pids` have stayed blocked since the last poll.
+
+        If so, the elapsed time is added to the `waiting` metric in `tally`. This is a cheap
+        substitute for calling `count`.
+        """
         self.may_be_idle = self.may_be_idle and self._idle_check.are_idle(pids)
         if self.may_be_idle:
             self._count_waiting(tally)
@@ -134,7 +143,7 @@ class WaitSampler:
             _charge(tally, WAITING, self._leader.wait.stack or (CUT,), self._leader, start, now)
 
     def _choose_leader(self) -> _Waiter | None:
-        """Returns the thread whose stack is charged with `waiting`, the time when all are blocked.
+        """Returns the thread whose stack is charged for the time when all threads are blocked.
 
         That is the thread with the most CPU time, preferring threads that do not wait for a lock or
         a join. Returns None if any thread can run or is stopped.
@@ -176,8 +185,10 @@ class WaitSampler:
             waiter.held_back = 0.0
 
     def _correct_parked(self, waiter: _Waiter, end: float, tally: Tally) -> None:
-        """Reclassifies a long wait from an idle, held lock to a contended lock, if it ended as
-        such.
+        """Corrects the cause of a long lock wait that has just ended, if the lock proved contended.
+
+        While the wait lasted, its time was counted as `Cause.HELD_LOCK`: an idle thread parked on a
+        lock. That time is moved to `Cause.LOCK`.
         """
         seconds, waiter.parked = waiter.parked, 0.0
         if seconds and waiter.wait:
@@ -211,9 +222,10 @@ class WaitSampler:
     def _divide_short_waits(
         self, waiter: _Waiter, end: float, tally: Tally, *, is_last: bool
     ) -> None:
-        """Divides a thread's accumulated time in short waits among the stacks that were sampled.
+        """Divides a thread's time in short waits among the stacks at which it was seen waiting.
 
-        If there are no samples, the time is carried forward, unless `is_last` is set.
+        A short wait is one that ends before the next poll of /proc. If none was sampled, the time
+        is kept for the next call, unless `is_last` is set.
         """
         samples, start = waiter.samples, min(waiter.window_start, end)
         weight = sum(sample.weight for sample in samples)
@@ -282,9 +294,10 @@ class WaitSampler:
         return self._locks.get((waiter.thread.pid, waiter.call.arguments[0]))
 
     def _with_kind_of_lock(self, waiter: _Waiter, now: float) -> Wait:
-        """Returns a thread's current wait, with `if_lock` set to the kind of lock wait.
+        """Returns a thread's current wait, with `if_lock` set to the cause to report for a lock.
 
-        Idle threads also park on locks, and that must not be reported as contention.
+        That cause is normally contention. But idle threads also park on locks, or queue behind a
+        lock holder that waits for work, and those waits get other causes.
         """
         wait, call, thread = waiter.wait, waiter.call, waiter.thread
         assert wait
@@ -303,7 +316,10 @@ class WaitSampler:
 
     def _explain_refusal(self, pid: int) -> None:
         if not self.warnings and (obstacle := yama.obstacle(pid)):
-            self.warnings[f"{NOTE}Waits have a cause but no source line: {obstacle}"] = None
+            self.warnings[
+                f"{NOTE}ctview cannot read the stacks of waiting threads, so it shows why they "
+                f"wait, but no source line: {obstacle}"
+            ] = None
 
 
 def _charge(
