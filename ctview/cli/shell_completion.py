@@ -22,9 +22,17 @@ def one_of(
 
 def views() -> list[str]:
     """Returns the names that --view takes."""
-    from ctview.analysis.tables.views import CHAINS, FINDINGS, JOBS, REMARKS, STYLES, TIMELINES
+    from ctview.analysis.tables.views import (
+        CHAINS,
+        FINDINGS,
+        JOBS,
+        REMARKS,
+        STYLES,
+        SUMMARY,
+        TIMELINES,
+    )
 
-    return [*STYLES, REMARKS, TIMELINES, JOBS, CHAINS, FINDINGS]
+    return [SUMMARY, *STYLES, REMARKS, TIMELINES, JOBS, CHAINS, FINDINGS]
 
 
 def formats() -> list[str]:

@@ -118,7 +118,7 @@ def test_under_yama_attaching_gives_counters_and_says_why_it_cannot_pause(busy):
     report = attached(busy, "--pause")
     assert report["total"]["cpu"] > 0.3 and report["total"]["minor_faults"] > 2560
     assert "lines" not in report["views"]
-    assert "Nor can it be paused: kernel.yama.ptrace_scope is 1" in warnings_of(report)
+    assert "Nor can ctview sample by pausing: kernel.yama.ptrace_scope is 1" in warnings_of(report)
 
 
 def test_under_yama_a_running_compiler_has_its_time_and_a_reason_for_no_names():

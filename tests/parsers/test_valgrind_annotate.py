@@ -265,9 +265,7 @@ def test_diff_leaves_out_lines_that_a_report_does_not_show(tmp_path, after, chan
     for order in (paths, paths[::-1]):
         document = ctview_json("diff", *order, "--json")
         assert {line["name"] for line in document["views"]["lines"] if line["change"]} == changed
-        assert any(
-            warning.endswith(f"no listing of: {unknown}") for warning in document["warnings"]
-        )
+        assert any(warning.endswith(f"costs for: {unknown}") for warning in document["warnings"])
 
 
 @pytest.mark.real_tools

@@ -19,9 +19,9 @@ from tests.support import need_tool
 
 pytestmark = pytest.mark.real_tools
 
-NO_CLANG = "no call of Clang can be read from the command"
-SHELL = "a step uses shell syntax"
-REGENERATES = "the manifest will be generated again"
+NO_CLANG = "ctview cannot tell from the command that it runs Clang"
+SHELL = "a build step uses shell syntax that ctview cannot check"
+REGENERATES = "build.ninja is out of date, so its commands may change"
 PROJECT = {
     "a.c": MAIN,
     "b.cpp": "int b;\n",
@@ -81,13 +81,22 @@ def write_manifest(step, more=""):
         ("clang-19 -O2 -g -Wall -fPIC -march=native -Iinclude -DA=1 -c a.c -o a.o", None),
         ("clang++-19 a.cpp b.o libc.so.1 -flto -Wl,--as-needed -lm -o a", None),
         ("clang-14 -c a.c", "clang-14 is Clang 14"),
-        ("clang-19 -c a.c -ftime-trace", "-ftime-trace is not known to be harmless"),
-        ("clang-19 -c a.c -fmodules", "-fmodules is not known to be harmless"),
-        ("clang-19 -c a.c -v", "-v is not known to be harmless"),
-        ("clang-19 -c a.c -Xclang -load", "-Xclang -load is not known to be harmless"),
-        ("clang-19 -c a.cppm", "a.cppm is not known to be harmless"),
-        ("clang-19 @options.c", "@options.c is not known to be harmless"),
-        ("clang-19 a.o -Wl,-plugin,x.so", "-Wl,-plugin,x.so is not known to be harmless"),
+        (
+            "clang-19 -c a.c -ftime-trace",
+            "-ftime-trace is not known to be harmless with -ftime-trace",
+        ),
+        ("clang-19 -c a.c -fmodules", "-fmodules is not known to be harmless with -ftime-trace"),
+        ("clang-19 -c a.c -v", "-v is not known to be harmless with -ftime-trace"),
+        (
+            "clang-19 -c a.c -Xclang -load",
+            "-Xclang -load is not known to be harmless with -ftime-trace",
+        ),
+        ("clang-19 -c a.cppm", "a.cppm is not known to be harmless with -ftime-trace"),
+        ("clang-19 @options.c", "@options.c is not known to be harmless with -ftime-trace"),
+        (
+            "clang-19 a.o -Wl,-plugin,x.so",
+            "-Wl,-plugin,x.so is not known to be harmless with -ftime-trace",
+        ),
         (
             "clang-19 --target=aarch64-apple-macos -c a.c",
             "clang-19 compiles for aarch64-apple-macos",
@@ -121,7 +130,7 @@ def test_wrappers_and_other_modes_of_clang():
     os.symlink(need_tool("clang-19"), "clang-cl")
     write_manifest(":")
     assert reason("./clang -c a.c") == "clang is a script"
-    assert reason("./clang-cl -c a.c") == "clang-cl is not a known step"
+    assert reason("./clang-cl -c a.c") == "clang-cl is not known to be unaffected by -ftime-trace"
     assert reason("./ninja") == NO_CLANG
 
 
@@ -130,7 +139,10 @@ def test_the_options_of_clangs_own_configuration_file_count():
     write(".", {"clang.cfg": "# a comment\n-DMINE\n$-Wl,-L,<CFGDIR>\n"})
     assert reason("./clang -c a.c") is None
     write(".", {"clang.cfg": "-frecord-command-line\n"})
-    assert reason("./clang -c a.c") == "-frecord-command-line is not known to be harmless"
+    assert (
+        reason("./clang -c a.c")
+        == "-frecord-command-line is not known to be harmless with -ftime-trace"
+    )
 
 
 def test_ccache_must_only_run_the_compiler():
@@ -138,7 +150,10 @@ def test_ccache_must_only_run_the_compiler():
     write_manifest("ccache clang-19 -c b.c")
     assert reason("ninja") is None
     assert reason("./clang-19 -c a.c") is None
-    assert reason("ninja", CCACHE_PREFIX="distcc") == "ccache does more than run the compiler"
+    assert (
+        reason("ninja", CCACHE_PREFIX="distcc")
+        == "ccache is configured to do more than run the compiler"
+    )
 
 
 @pytest.mark.parametrize(
@@ -146,10 +161,10 @@ def test_ccache_must_only_run_the_compiler():
     [
         ("rm -f l.a && ar qc l.a o/a.o && ranlib l.a && ln -s l.a m.a", None),
         ("gcc -O2 -c b.c", None),
-        ("gcc -wrapper ./x -c b.c", "-wrapper ./x is not known to be harmless"),
+        ("gcc -wrapper ./x -c b.c", "-wrapper ./x is not known to be harmless with -ftime-trace"),
         ("clang-14 -c b.c", "clang-14 is Clang 14"),
-        ("python3 generate.py", "python3 is not a known step"),
-        ("ulimit -f 20 && clang-19 -c b.c", "ulimit is not a known step"),
+        ("python3 generate.py", "python3 is not known to be unaffected by -ftime-trace"),
+        ("ulimit -f 20 && clang-19 -c b.c", "ulimit is not known to be unaffected by -ftime-trace"),
         ("clang-19 -c b.c $$FLAGS", SHELL),
         ("clang-19 -c b.c 2>log", SHELL),
     ],
@@ -162,7 +177,8 @@ def test_every_step_of_the_targets_counts(step, expected):
 
 
 @pytest.mark.parametrize(
-    ("content", "expected"), [("o/a.o -lm", None), ("-v", "-v is not known to be harmless")]
+    ("content", "expected"),
+    [("o/a.o -lm", None), ("-v", "-v is not known to be harmless with -ftime-trace")],
 )
 def test_ninjas_response_files_are_read(content, expected):
     write_manifest("clang-19 @l.rsp", f" rspfile = l.rsp\n rspfile_content = {content}\n")
@@ -172,13 +188,19 @@ def test_ninjas_response_files_are_read(content, expected):
 def test_steps_that_ninja_does_not_list():
     generator = "build made.h: run\n line = touch made.h\n"
     write_manifest(":", f"{generator}build checked: phony o/a.o |@ made.h\n")
-    assert reason("ninja checked") == "the manifest has validations or dynamic dependencies"
+    assert (
+        reason("ninja checked")
+        == "build.ninja uses validations or dyndep files, which can add unlisted steps"
+    )
     write_manifest("clang-19 -c b.c", f" depfile = b.d\n{generator}")
     assert reason("ninja last") is None
     write(".", {"b.d": "last: made.h\n"})
-    assert reason("ninja last") == "a depfile may name a step that the targets do not"
+    assert (
+        reason("ninja last")
+        == "a depfile may make ninja run a step that is not listed for these targets"
+    )
     write_manifest(":", "build build.ninja: run\n line = ./configure\n")
-    assert reason("ninja last") == "an unknown step makes the manifest"
+    assert reason("ninja last") == "an unrecognized command generates build.ninja"
 
 
 def test_a_gcc_build_is_asked_nothing(monkeypatch):
@@ -193,7 +215,10 @@ def test_a_cmake_project(build_type):
     assert reason("ninja -C build") is None
     assert reason("cmake --build build -j 2 --clean-first") is None
     assert reason("cmake --build build --target a d -- -k 0") is None
-    assert reason("cmake --build build --target a stamp") == "cd is not a known step"
+    assert (
+        reason("cmake --build build --target a stamp")
+        == "cd is not known to be unaffected by -ftime-trace"
+    )
     assert reason("ninja -C build -t clean") == NO_CLANG
     subprocess.run(["ninja", "-C", "build"], check=True, capture_output=True)
     assert reason("ninja -C build") is None
@@ -209,7 +234,7 @@ def test_a_meson_project(options):
     configure(f"meson setup build {options}")
     assert reason("meson compile -C build -j 2") is None
     assert reason("meson compile -C build a") == NO_CLANG
-    assert reason("ninja -C build test") == "meson is not a known step"
+    assert reason("ninja -C build test") == "meson is not known to be unaffected by -ftime-trace"
     os.utime("meson.build", (4e9, 4e9))
     assert reason("ninja -C build") == REGENERATES
 

@@ -383,7 +383,10 @@ def test_forced_tracing_warns_of_what_it_changed(trial):
     trial.files["Makefile"] = makefile(f"{clang} -g -grecord-command-line -c slow.c")
     trial.force()
     trial.run([*trial.record, need_tool("make")])
-    assert "With -grecord-command-line, Clang wrote ctview's options into objects" in trial.summary
+    assert (
+        "With -grecord-command-line, Clang wrote ctview's options into object files"
+        in trial.summary
+    )
     assert f"Clang did not load its configuration file {clang}.cfg" in trial.summary
 
 

@@ -145,5 +145,8 @@ def test_cmake_keeps_the_users_own_hook_and_can_undo(tmp_path):
     for line in report.splitlines()[-2:]:
         shell(line, tmp_path)
     assert "a 9" in before and build.run() == before and build.objects("x") == [{*"abc"}]
-    shell(" ".join(report.split()).partition("To undo it: ")[2].partition(" After ")[0], tmp_path)
+    shell(
+        " ".join(report.split()).partition("To undo the tuning: ")[2].partition(" After ")[0],
+        tmp_path,
+    )
     assert build.build().run() == before and len(build.objects("x")) == 3

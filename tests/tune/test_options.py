@@ -164,7 +164,7 @@ def test_each_remedy_says_why_it_has_nothing_to_try(tmp_path):
     result = tune(build, {"-c": 10, "libone.a": 0.03}, "--only", "debug-info,flags,linker")
     assert [entry["details"] for entry in result["remedies"]] == [
         ["No target has full debug information in all its files."],
-        ["No file is optimized at compile time."],
+        ["No file is optimized at compile time, as with -O0 or -flto."],
         ["Links take only 0.1% of the build."],
     ]
 

@@ -15,6 +15,7 @@ from click.core import ParameterSource
 
 from ctview.cli.options import DURATION, Options, json_or_markdown
 from ctview.cli.printing import print_report
+from ctview.model.display import first_few
 from ctview.model.errors import CtviewError
 from ctview.output.json_report import SCHEMA
 from ctview.tune.remedies import IDS, PROGRAM_IDS, REBUILDING
@@ -242,7 +243,7 @@ def _tune_program(
             progress.show("")
     warnings = [*bench.builds.warnings] if bench.builds else []
     if new_files := bench.files_from_trials():
-        warnings.append(f"These files appeared during the trials: {', '.join(new_files[:5])}")
+        warnings.append(f"These files appeared during the trials: {first_few(new_files, 5)}")
     if bench.plain_runs and bench.plain_runs[0].status:
         warnings.append(
             f"Even without any tuning, the command exits with status {bench.plain_runs[0].status}"

@@ -100,7 +100,10 @@ class Precompiling:
         best = max(tried, key=lambda choice: choice.net(len(choice.users)))
         for source in cluster:
             if source not in best.users:
-                self.left_out[source] = "it includes too few of the precompiled headers to benefit"
+                self.left_out[source] = (
+                    "it includes too few of the precompiled headers to benefit, or they would "
+                    "add a static initializer to it"
+                )
         return best if best.net(len(best.users)) > 0 else None
 
     def is_safe(self, group: Group, pch: PrecompiledHeader) -> bool:

@@ -130,7 +130,7 @@ def test_a_table_with_no_metric_in_common_is_named():
         builder.add(builder.entry("passes", "parser"), unit, own={metric: 1}, total={metric: 1})
         sides.append(builder.build())
     assert ComparedProfiles(["a", "b"], sides).warnings == [
-        "not compared, because they share no metric: passes"
+        "tables not compared, because they share no metric: passes"
     ]
 
 

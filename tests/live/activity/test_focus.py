@@ -79,7 +79,7 @@ def test_exports_and_findings_follow_the_focus():
     [
         (["--thread", "nobody"], "no thread matches nobody; the profile has: roles ("),
         (["--process", "1"], "no process matches 1"),
-        (["--during", "500:"], "the range starts at 8:20"),
+        (["--during", "500:"], "time range starts at 8:20"),
         (["--during", "3:2"], "END must be after START"),
         (["--during", "3"], "write it as START:END"),
     ],
