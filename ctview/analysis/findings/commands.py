@@ -84,8 +84,9 @@ def record_build(profile: Profile) -> str:
 def _on_clean_build(profile: Profile, command: str) -> str:
     """Returns the shell line `COMMAND -- BUILD`, where BUILD repeats the profiled build.
 
-    A ninja build is cleaned first, because an up-to-date build would do nothing. For any other
-    build, BUILD is the placeholder BUILD_COMMAND.
+    For a ninja build, the line first cleans the build, because an up-to-date build would do
+    nothing. For any other build, the real command is unknown, so the line has the placeholder
+    BUILD_COMMAND.
     """
     if ninja := _ninja_command(profile):
         return f"{ninja} -t clean && {command} -- {ninja}"
@@ -129,8 +130,8 @@ def _database_folder(profile: Profile) -> str:
 def _database_matches(database: str, profile: Profile) -> bool:
     """Returns whether a compile_commands.json file seems to belong to the profiled build.
 
-    Only the start of the file is read. It must name one of the build's sources, and must use Clang
-    if and only if the build did.
+    Only the start of the file is read. That part must name one of the build's sources. The file and
+    the build must also agree on whether the compiler is Clang.
     """
     if not os.path.isfile(database):
         return False

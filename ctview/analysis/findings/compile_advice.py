@@ -24,11 +24,11 @@ class CompileRemedy(NamedTuple):
 REMEDIES = {
     "huge-function": CompileRemedy(
         "Split {code} into smaller functions, and keep them from being inlined",
-        "Pass time can grow faster than a function's size, so split the largest function.",
+        "Compile time can grow faster than function size, so split the largest function.",
     ),
     "register-allocation": CompileRemedy(
-        "Keep the many values of {code} in an array, and loop over it",
-        "Too many live values slow register allocation. An array and a loop avoid that.",
+        "Replace the many local variables of {code} with an array, and loop over it",
+        "Register allocation is slow if many variables are live at once. An array avoids that.",
     ),
     "huge-initializer": CompileRemedy(
         "Fill the large global container of {file} from an array of plain data",
@@ -64,8 +64,8 @@ REMEDIES = {
     ),
     "constexpr": CompileRemedy(
         "Compute the result of {code} in {file} at run time, on first use",
-        "The compiler interprets constexpr code, which is far slower than computing it at run "
-        "time.",
+        "The compiler interprets constexpr code, which is far slower than running the compiled "
+        "code.",
     ),
     "overloads": CompileRemedy(
         "Declare the operators that {code} calls as hidden friends",
@@ -85,15 +85,15 @@ REMEDIES = {
         gcc="--param ggc-min-expand=400",
     ),
     "checking-build": CompileRemedy(
-        "Use a release build of the compiler, without dumps or plugins",
+        "Use a release build of the compiler, and turn off its debug dumps and plugins",
         "With GCC, -fno-checking turns off some of the compiler's self-checks.",
     ),
 }
 
 MACROS = "If macros expand through many levels of other macros, make the nesting shallower."
 TYPES_IN_TEMPLATES = (
-    "With -g, the time of templates includes writing debug info for their types, which -g1 "
-    "leaves out."
+    "With -g, the time shown for templates includes writing debug info for their types. -g1 "
+    "skips that work."
 )
 SHOWS_THE_CODE = "The new profile shows which code is slow."
 TRACE = "Add -ftime-trace to the flags, and open the .json beside the object file in ctview"
@@ -132,10 +132,11 @@ BUSY = Advice(
 )
 SLOW_FILES = Advice(
     "Move the sources and headers to a local disk",
-    "The compiler waits for source files. A long include path or a virus scanner also causes that.",
+    "The compiler is waiting to read files. A slow disk, many include directories or a virus "
+    "scanner can cause that.",
 )
 
 CUDA_DEVICE_CODE = Advice(
-    "Build for fewer architectures, or make fewer and smaller kernels in {file}",
+    "Build for fewer GPU architectures, or make fewer and smaller kernels in {file}",
     "nvcc compiles every kernel once for each architecture.",
 )

@@ -52,8 +52,8 @@ def causes(job: CompileTimes) -> Iterator[Slowdown]:
     checks = job.passes("checks")
     if CHECKING in job.unit.facts or _stands_out(job, sum_of(checks), 0.15):
         doubt = (
-            "Self-checks that run inside other compiler passes have no timer, so the real cost "
-            "is higher."
+            "The compiler also checks itself inside other passes. Those checks have no timer, so "
+            "the real cost is higher."
         )
         yield Slowdown(
             "checking-build", sum_of(checks), "Compiler self-checking", checks, (), doubt
@@ -112,7 +112,8 @@ def _headers(job: CompileTimes) -> Iterator[Slowdown]:
         yield Slowdown("headers", time, "Reading headers and macros", rows)
     elif is_slow and job.is_time_report:
         doubt = (
-            "These timers cover the source file's own declarations too, not only those in headers."
+            "This time includes parsing the source file's own declarations, not only those in "
+            "headers."
         )
         yield Slowdown("headers", time, "Parsing headers", rows, (), doubt)
     elif is_slow:  # a recording has one row for the whole parser
@@ -127,8 +128,8 @@ def _headers(job: CompileTimes) -> Iterator[Slowdown]:
         rows = [row for row in job.rows("phases") if row.name.lower().startswith("front end")]
         if _stands_out(job, sum_of(rows), 0.7, 2.0):
             doubt = (
-                "This report cannot tell headers from templates or constant evaluation: it gives "
-                "one time for the whole front end."
+                "This report gives one time for the whole front end. That time may go to "
+                "headers, templates or constant evaluation."
             )
             yield Slowdown("headers", sum_of(rows), "The front end", rows, (), doubt)
 
@@ -138,9 +139,10 @@ def _back_end(job: CompileTimes) -> list[TimedEntry]:
 
 
 def _largest_function(job: CompileTimes) -> TimedEntry | None:
-    """Returns the function that takes longest to compile, or None if it does not stand out.
+    """Returns the function that takes longest to compile, or None if none is unusually slow.
 
-    The returned time is at most the compile's total minus the front end and debug information.
+    The function's time is capped at the part of the compile that is spent outside the front end and
+    outside debug information.
     """
     elsewhere = ("front-end", "templates", "constexpr", "lookup", "variable-tracking", "debug-info")
     for row in job.generated_functions(1):
@@ -165,7 +167,8 @@ def _initializer(job: CompileTimes) -> Slowdown | None:
     if not _stands_out(job, sum_of(rows), 0.12, 0.2) or sum_of(_back_end(job)) < 2 * _MIN_SECONDS:
         return None
     doubt = (
-        "This is a guess: any function with thousands of temporaries would give the same timings."
+        "This is a guess: any other function with thousands of temporaries would slow the same "
+        "compiler passes."
     )
     rows = _back_end(job)
     return Slowdown(
@@ -196,10 +199,11 @@ def _huge_function(job: CompileTimes) -> Slowdown | None:
         return None
 
     def exceeds(some: list[TimedEntry], usual: float) -> bool:
-        """Returns whether the passes in `some` take over the fraction `usual` of back-end time.
+        """Returns whether a group of compiler passes takes an unusually large part of the time.
 
-        The excess must be larger than the sampling error. GCC's timer `callgraph construction` is
-        left out, because it also counts deferred template instantiation.
+        `some` is the group. `usual` is the largest fraction of the back end's time that it takes on
+        ordinary code. The excess must be larger than the sampling error. GCC's timer `callgraph
+        construction` is left out, because it also counts deferred template instantiation.
         """
         time = sum(row.time for row in some if row.name != "callgraph construction")
         return time - sqrt(time * _TICK) > usual * (whole + unlisted_time(job))
@@ -214,6 +218,7 @@ def _huge_function(job: CompileTimes) -> Slowdown | None:
     if not is_lopsided and not (exceeds(every[:1], 0.7) and every[0].time >= _LONG):
         return None
     doubt = (
-        "This is a guess: ordinary code spreads its time more evenly over the compiler's passes."
+        "This is a guess, made because a few compiler passes take much of the time. Ordinary "
+        "code spreads its time more evenly over the passes."
     )
     return Slowdown("huge-function", whole, "What looks like one huge function", every, (), doubt)

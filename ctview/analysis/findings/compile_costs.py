@@ -37,7 +37,10 @@ class TimedEntry(NamedTuple):
 
 
 def time_of(unit: Unit) -> float:
-    """Returns a build job's seconds of CPU time, or else of user time, wall time, or 0."""
+    """Returns how many seconds a build job took, or 0 if that is unknown.
+
+    CPU time is used if it was measured. The next choices are user time and then wall time.
+    """
     return next((unit.total[metric] for metric in METRICS if metric in unit.total), 0.0)
 
 
@@ -78,8 +81,8 @@ class CompileTimes:
     def title_end(self) -> str:
         """Returns the text that ends a finding's title: " (user time)." or just ".".
 
-        Findings about -ftime-report output use user time, whereas ctview's tables sort it by wall
-        time. The label explains why the figures differ.
+        The longer text is used when the finding quotes user time but ctview's tables are sorted by
+        another metric. That happens with -ftime-report output, which is sorted by wall time.
         """
         return " (user time)." if self.metric == "user" != self.profile.metric else "."
 
@@ -125,9 +128,11 @@ class CompileTimes:
     def rows(
         self, view: str, *, inclusive: bool = False, metric: str = "", most: int = 0
     ) -> list[TimedEntry]:
-        """Returns the non-zero times in the compile's table `view`, e.g. passes, largest first.
+        """Returns the rows of one of this compile's tables with their times, the slowest first.
 
-        They are self times unless `inclusive` is set. `most` limits their number; 0 means all.
+        `view` names the table, such as "passes" or "headers". Rows with no time are left out. The
+        times are self times unless `inclusive` is set. At most `most` rows are returned; 0 means
+        all.
         """
         column = (self.costs.total if inclusive else self.costs.own).get(metric or self.metric)
         if column is None:

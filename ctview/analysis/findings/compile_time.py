@@ -44,9 +44,10 @@ _FRONT_FAMILIES = ("front-end", "templates", "constexpr", "lookup")
 
 
 def compile_findings(profile: Profile) -> list[Finding]:
-    """Returns one finding for each cause of slow compiles, describing the worst translation unit.
+    """Returns one finding for each cause of slow compiles, such as templates or headers.
 
-    Also reports a compiler that spends most of its time waiting.
+    Each finding describes the translation unit that the cause slows most. A further finding is
+    added if the compiler spends most of its time waiting rather than running.
     """
     units = profile.units
     timed = _timed_units(profile)
@@ -86,10 +87,10 @@ def _timed_units(profile: Profile) -> list[int]:
 
 
 def lacks_compiler_timings(job: CompileTimes) -> bool:
-    """Returns whether a build job has no times for compiler passes, phases, headers or templates.
+    """Returns whether a job has no times for compiler passes, phases, headers or templates.
 
-    Examples are a link, and a program's run-time profile that the user opened together with
-    compile-time reports.
+    A link has none. Nor does a profile of a running program, which appears as a job if the user
+    opens it together with compile-time reports.
     """
     return not any(job.places.get(view) for view in ("passes", "phases", "headers", "templates"))
 
@@ -98,7 +99,7 @@ def _finding(cause: Slowdown, job: CompileTimes, saving: Saving) -> Finding:
     culprits = _culprits(cause, job)
     part, where = share(cause.time, job.total), compile_name(job)
     if cause.id == "checking-build" and not cause.time:
-        title = "This compiler runs self-checks, which inflate all times."
+        title = "This compiler runs internal self-checks, which inflate all compile times."
     elif cause.id == "huge-function" and culprits:
         whole = "the build" if job.is_build else "its compile"
         title = title_with(culprits[0].name, f"One function takes {part} of {whole}: ", "")
@@ -166,8 +167,8 @@ def _culprits(cause: Slowdown, job: CompileTimes) -> list[TimedEntry]:
 def _advice(cause: Slowdown, job: CompileTimes, culprits: list[TimedEntry]) -> Advice:
     """Returns what the user should do about one cause of a slow compile, and why.
 
-    The suggestion is a compiler flag that removes the cost if there is one. Otherwise it is a
-    source edit or, if the slow code is unknown, a way to find that code.
+    If a compiler flag removes the cost, that flag is suggested. Otherwise a source edit is
+    suggested. If the slow code is unknown, the advice says how to find it.
     """
     remedy = advice.REMEDIES[cause.id]
     sentences = [(job.is_fortran and remedy.fortran) or remedy.why]
@@ -215,7 +216,7 @@ def _disable_pass_advice(job: CompileTimes) -> str:
         if term.off:
             return (
                 f"{row.name} takes {share(row.time, job.total)}: try {term.off} on "
-                f"{_file_name(job)}, and time the program too. {term.caution or ''}"
+                f"{_file_name(job)}, and check the run time. {term.caution or ''}"
             ).rstrip()
     return ""
 
@@ -352,7 +353,7 @@ def _phase_finding(
         action = _how_to_find_slow_code(job)
         sentences.append(advice.SHOWS_THE_CODE)
     elif job.is_fortran and is_front_end:
-        action = f"Add only: lists to the use statements of {_file_name(job)}"
+        action = f"Add an `only:` list to each `use` statement of {_file_name(job)}"
     code = _front_end_code(job) if is_front_end else job.generated_functions(3)
     if code := [row for row in code if row.time >= 0.05 * job.total]:
         evidence += f" The costliest code: {_top_three(code, job)}."

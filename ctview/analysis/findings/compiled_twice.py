@@ -22,12 +22,14 @@ COMPILE_ONCE = (
 )
 DISABLE_STATIC = Advice(
     "./configure --disable-static",
-    "Add your other configure options. The drawback: no static library is built or installed.",
+    "Add your usual configure options to this command. With --disable-static, no static library "
+    "is built or installed.",
 )
 ONE_KIND_OF_LIBRARY = Advice(
     "Turn off the static or the shared library, if you need only one",
-    "If you need both, they can often share the object files compiled with -fPIC. The static "
-    "library then has position-independent code too.",
+    "If you need both a static and a shared library, you can often build both from the same "
+    "object files, compiled with -fPIC. The static library then has position-independent code "
+    "too.",
 )
 
 
@@ -64,8 +66,9 @@ _CASES = (
 def twice_findings(profile: Profile) -> Iterator[Finding]:
     """Yields the finding `compiled-twice` if a build spends long recompiling the same sources.
 
-    There are three kinds of repeat: the same effective flags, libtool's second compile, and static
-    plus shared libraries. The reported saving is that of the costliest kind only.
+    A source may be compiled again for three reasons. The same effective flags may simply be used
+    twice. libtool may repeat the compile without -fPIC. Or the source may be in both a static and a
+    shared library. The reported saving counts only the costliest of these reasons.
     """
     whole = sum(map(time_of, profile.units))
     by_kind: defaultdict[str, list[Unit]] = defaultdict(list)

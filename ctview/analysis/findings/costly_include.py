@@ -16,8 +16,8 @@ _FEWEST_UNITS = 3
 _MOST_LINES = 3
 
 COSTLY_INCLUDE = (
-    "The line may be needed, as most costly #include lines are. `ctview tune` tries compiling "
-    "without it."
+    "The line may be needed, as most costly #include lines are. To find out, `ctview tune` tries "
+    "compiling without it."
 )
 
 
@@ -56,7 +56,7 @@ def include_findings(profile: Profile) -> Iterator[Finding]:
             "One #include of ",
             f" costs about {estimated(stake)} ({share(stake, whole)}).",
         ),
-        f"Of the build's {seconds(whole)}, the headers that only one #include pulls in take about "
+        f"The build takes {seconds(whole)}. Deleting one #include line could save about "
         f"{listed(list(map(described, best)))}. These estimates may overlap.",
         COSTLY_INCLUDE,
         stake,

@@ -147,7 +147,10 @@ class _ProcessFaults:
         most = min(most, self._profile.total.get("cpu") or most)
         if is_capped := stake > most:
             stake = most
-            cost = f" They cost at most {seconds(most)}, all of its {kind} in that period."
+            cost = (
+                f" The faults cost at most {seconds(most)}, which is all of the process's {kind} "
+                "in that period."
+            )
         return _finding(
             id, title, evidence + cost + where.text, remedy, Saving(stake, is_capped), where
         )
@@ -173,8 +176,8 @@ class _ProcessFaults:
     def _reuse(self, steps: list[FaultInterval]) -> Finding:
         """Returns the finding for minor faults that do not increase memory use.
 
-        The cause is a file that is mapped repeatedly, copy-on-write after fork, or memory that is
-        freed and allocated again (churn).
+        The finding names one of three causes: mapping a file repeatedly, copy-on-write after fork,
+        or freeing and reallocating memory.
         """
         faults, level = minor_faults(steps), self._patterns.level
         rate = rounded_count(faults / span(steps))
@@ -184,7 +187,10 @@ class _ProcessFaults:
             f"{self._took(steps, faults)}, enough for {_size(faults * self._patterns.page)} or more"
         )
         if rise := self._patterns.rise_beneath(steps):
-            evidence += f". It gave most of that back, but its memory still rose by {_size(rise)}."
+            evidence += (
+                ". The process freed most of that memory, but its memory still rose by "
+                f"{_size(rise)}."
+            )
         else:
             evidence += f", but kept little of it: RSS was about {_size(rss)}."
         if in_file or (in_file is None and file >= max(8 * MIB, 8 * anon)):
@@ -196,7 +202,9 @@ class _ProcessFaults:
             return self._minor("fault-file", title, evidence, advice.FILE_AGAIN, steps)
         forking = [step for step in steps if step.has_forked]
         if minor_faults(forking) >= 0.75 * faults:
-            evidence += f" It was starting children during {span(forking):.2g} s of that time."
+            evidence += (
+                f" It was starting child processes during {span(forking):.2g} s of that time."
+            )
             title = f"{self._name} takes {rate} faults a second: probably copy-on-write after fork."
             return self._minor("fault-cow", title, evidence, advice.COPY_ON_WRITE, steps)
         title = f"{self._name} frees and reallocates memory: {rate} faults a second."
@@ -226,7 +234,9 @@ class _ProcessFaults:
         if swap is None:
             evidence += advice.FILE_OR_SWAP
         elif not swap:
-            evidence += " None of its memory is in swap, so the pages come from mapped files."
+            evidence += (
+                " None of the process's memory is in swap, so the pages come from mapped files."
+            )
         elif where.in_file:
             evidence += f" It has {_size(swap)} in swap, but the faults are in a mapped file."
         else:
@@ -298,8 +308,8 @@ def _total_minor_faults(run: Unit, subject: str) -> Iterator[Finding]:
     if peak and faults * _PAGE >= _REUSED * peak:
         id, claim = "fault-churn", "far more than its peak memory needs"
         sizes = (
-            f"The faults cover at least {_size(faults * _PAGE)}, and the peak memory was "
-            f"{_size(peak)}."
+            f"The faults touched at least {_size(faults * _PAGE)} of pages in all, but the peak "
+            f"memory was only {_size(peak)}."
         )
         evidence = f"{sizes} {evidence}"
         why = (
@@ -310,10 +320,12 @@ def _total_minor_faults(run: Unit, subject: str) -> Iterator[Finding]:
     else:
         id, claim = "fault-count", "which may be a large part of its time"
         if kind == "page faults" and MAJOR_FAULTS not in total:
-            evidence += " That assumes all are minor: perf did not count major faults separately."
+            evidence += (
+                " That assumes all are minor faults: perf did not count major faults separately."
+            )
         why = (
-            "Fault totals cannot tell new memory from memory that is freed and used again. "
-            "`ctview record` shows the cause and the source line."
+            "A count of faults does not show whether the program touches new memory, or frees "
+            "and reallocates memory. `ctview record` shows the cause and the source line."
         )
     title = f"{subject} took {count} {kind}, {claim}."
     yield Finding(id, title, evidence, why, stake, action=_RECORD, saving=Saving(stake))
@@ -326,7 +338,8 @@ def _total_major_faults(run: Unit, subject: str) -> Iterator[Finding]:
         return
     stake = min(faults * MAJOR_SECONDS, wall or inf)
     evidence = (
-        f"At 0.1 ms each, as on a solid-state disk, they take {estimated(faults * MAJOR_SECONDS)}."
+        "If each fault takes 0.1 ms, as on a solid-state disk, they take "
+        f"{estimated(faults * MAJOR_SECONDS)}."
     )
     if wall:
         evidence += f" The run took {seconds(wall)}"
@@ -334,7 +347,7 @@ def _total_major_faults(run: Unit, subject: str) -> Iterator[Finding]:
     title = f"{subject} took {rounded_count(faults)} major faults, which wait for a file or swap."
     why = (
         "If a second run has few major faults, the files were simply not cached yet. Otherwise "
-        "`ctview record` shows which file is read, or that memory is swapped, and at which "
-        "source line."
+        "run the program under `ctview record`. It shows which source line faults, and whether "
+        "the pages come from swap or from which file."
     )
     yield Finding("fault-disk", title, evidence, why, stake, action=_RECORD)

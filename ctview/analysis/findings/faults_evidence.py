@@ -41,9 +41,10 @@ class FaultLocation:
 def fault_location(profile: Profile, metric: str, faults: float) -> FaultLocation:
     """Returns the source line and memory mapping with the most minor or major faults.
 
-    The profile counts faults by line and mapping only for all processes over the whole run.
-    `faults` is the number that the caller is explaining. The result's `place` and `in_file` are set
-    only if at least half of those faults must have happened there.
+    `faults` is the number of faults that the caller wants to locate, such as those of one process
+    in one period. The profile has only whole-run totals for each line and mapping, over all
+    processes. So the result's `place` and `in_file` are set only if those totals prove that at
+    least half of `faults` happened there.
     """
     total = profile.total.get(metric, 0)
     line, mapping = _top(profile, "lines", metric), _top(profile, "mappings", metric)
@@ -124,10 +125,10 @@ def describe_bursts(bursts: list[FaultInterval]) -> str:
 
 
 def reads_of(steps: list[FaultInterval], page: int) -> DiskReads:
-    """Returns how many bytes a process read from storage per major fault, also as a sentence.
+    """Returns how many bytes a process read from storage per major fault, with text for the user.
 
-    The kernel has one counter for the bytes read by page faults and by read() calls. So the
-    sentence gives only an upper bound, unless other counters show that read() calls read little.
+    The kernel's count of bytes read includes read() calls as well as page faults. So the text gives
+    only an upper bound, unless other counters show that read() calls read little.
     """
     measured = [step for step in steps if known(step.read)]
     read, faults = sum(step.read for step in measured), sum(step.major for step in measured)
@@ -146,7 +147,9 @@ def reads_of(steps: list[FaultInterval], page: int) -> DiskReads:
         verdict = "the kernel reads ahead" if has_read_ahead else "nothing is read ahead"
         text += f", {size_per_fault} for each major fault, so {verdict}."
         return DiskReads(text, per_fault, has_read_ahead)
-    text += f". That includes any read() calls, so a major fault read at most {size_per_fault}."
+    text += (
+        f". That amount includes any read() calls, so a major fault read at most {size_per_fault}."
+    )
     return DiskReads(text)
 
 

@@ -70,8 +70,9 @@ class FaultInterval:
 def steps_of(timeline: Timeline) -> list[FaultInterval]:
     """Returns a process's page faults, memory growth and reads between each pair of samples.
 
-    Cumulative counters are used rather than rates where both exist. When samples are merged to save
-    memory, only their peak rate is kept, which would overstate the faults.
+    Fault counts come from cumulative counters if there are any, and otherwise from fault rates.
+    Rates can overstate the faults: when ctview merges samples to save memory, it keeps only their
+    peak rate.
     """
     times, usual = timeline.times, timeline.usual_interval()
     unknown = [nan] * len(times)
@@ -185,8 +186,8 @@ class FaultPatterns:
     def level(self, name: str, steps: list[FaultInterval]) -> float | None:
         """Returns the median of the measurement `name`, such as RSS, over some sampling intervals.
 
-        Intervals whose samples were merged to save memory are used only if there are no others.
-        Returns None if there are no values.
+        ctview may have merged some samples to save memory. Those are less exact, so they are used
+        only if there are no others. Returns None if there are no values.
         """
         column = self.timeline.series.get(name)
         exact = [step for step in steps if not step.is_thinned] or steps
@@ -231,9 +232,10 @@ class FaultPatterns:
         return max(sum(step.gained for step in steps), last - first) if is_steady else 0
 
     def _bursts(self) -> list[FaultInterval]:
-        """Returns small, similar, isolated bursts of minor faults during which RSS stays flat.
+        """Finds small, isolated bursts of minor faults during which RSS stays flat.
 
-        Intervals that were merged to save memory are too coarse for this, and are skipped.
+        Returns one interval per burst. The bursts must be of similar size. Samples that ctview
+        merged to save memory are too coarse to show bursts, and are skipped.
         """
         steps = [step for step in self._fine if not step.is_thinned]
         loud: list[FaultInterval] = []
@@ -257,7 +259,10 @@ class FaultPatterns:
         return round(burst.minor) in _SMALL_BURST and not (moved or burst.has_forked)
 
     def _explains(self, size: float, step: FaultInterval) -> bool:
-        """Returns whether `size` new bytes account for most of an interval's minor faults."""
+        """Returns whether `size` bytes of new memory explain most of an interval's faults.
+
+        Only minor faults are counted.
+        """
         return step.minor > 0 and size >= 0.5 * step.minor * self.page
 
     def _is_rising(self, step: FaultInterval) -> bool:
@@ -289,10 +294,11 @@ class FaultPatterns:
     def _if_sustained(
         self, steps: list[FaultInterval], amounts: list[float], least: float
     ) -> list[FaultInterval]:
-        """Returns `steps`, the intervals that show a page-fault pattern, if that pattern lasts.
+        """Returns `steps` if the page-fault pattern seen in those sampling intervals is lasting.
 
-        Returns [] for a one-off event or the program's start-up. `amounts` has each interval's
-        faults or bytes, which must add up to at least `least`.
+        Returns [] if the pattern is a one-off event, belongs to the program's start-up, or is too
+        small. `amounts` has each interval's faults or bytes. The pattern is too small if they add
+        up to less than `least`.
         """
         if len(steps) < 2 or sum(amounts) < least:
             return []

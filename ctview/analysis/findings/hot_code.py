@@ -46,10 +46,11 @@ class HotLoop(NamedTuple):
 
 
 def own_binaries(profile: Profile, finder: SourceFinder) -> Iterator[tuple[Path, dict[int, float]]]:
-    """Yields (path, CPU seconds by code address) for each profiled executable of the user's own.
+    """Yields (path, CPU seconds by code address) for each profiled executable that the user built.
 
-    The executable is the --binary file if one was given. Otherwise it is each recorded program that
-    is still unchanged on disk. The dict is empty if no addresses were sampled.
+    If --binary was given, only that file is considered. Otherwise each program that `ctview record`
+    profiled is considered, unless it has changed on disk since. The dict is empty if no addresses
+    were sampled.
     """
     paths = [finder.binary] if finder.binary else [Path(built.path) for built in profile.programs]
     for path in dict.fromkeys(paths):
@@ -92,8 +93,8 @@ def hot_loops(profile: Profile, finder: SourceFinder) -> list[HotLoop]:
 def compiled_copies(profile: Profile, finder: SourceFinder, loop: HotLoop) -> list[MachineLoop]:
     """Returns the machine-code loops that a source loop was compiled to, found by disassembly.
 
-    If the profile has costs by address, only those with at least a quarter of the source loop's
-    cost are returned.
+    If the profile has costs by address, cold copies are left out. A copy is cold if it has under a
+    quarter of the source loop's cost.
     """
     from ctview.source.machine.inner_loops import machine_loops
     from ctview.source.machine.line_addresses import file_code
@@ -128,10 +129,11 @@ def _read_outline(path: Path, version: int) -> Outline:
 def loop_finding(
     id: str, profile: Profile, loops: list[HotLoop], kind: str, cause: str, action: str, advice: str
 ) -> Finding:
-    """Returns a finding about the first of some hot loops with the same problem, naming the rest.
+    """Returns one finding for several hot loops that have the same problem.
 
-    `kind` is a phrase such as "a loop that jumps through memory", for the title "40% is in KIND".
-    `cause` says why such a loop is slow, `action` what to do, and `advice` adds details.
+    The finding describes the first loop and only names the others. `kind` completes the title "40%
+    is in ...", for example with "a loop that jumps through memory". `cause` says why such a loop is
+    slow, `action` says what to do, and `advice` adds details.
     """
     first, metric = loops[0], time_metric(profile) or ""
     unit, whole = profile.metrics[metric], profile.total[metric]

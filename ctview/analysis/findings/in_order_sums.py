@@ -58,7 +58,8 @@ def sum_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
             [hot_sum.loop for hot_sum in sums],
             "a floating-point sum, added in order",
             "Each addition waits for the one before, even if the compiler calls the loop "
-            "vectorized, because another order would round differently.",
+            "vectorized. The compiler keeps that order because another order would round "
+            "differently.",
             f"Put `{first.pragma}` above {first.place}, and compile with -fopenmp-simd",
             "The pragma needs -O2 or higher. It reorders only this sum, whose last digits may "
             "change. " + commands.TRY_FLAGS,

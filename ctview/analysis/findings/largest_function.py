@@ -122,9 +122,10 @@ def _is_code(name: str) -> bool:
 
 
 def _hot_lines(profile: Profile, metric: str, function: int) -> list[tuple[int, float]]:
-    """Returns up to three source lines that together have most of a function's self cost, or [].
+    """Returns up to three source lines that together have most of a function's self cost.
 
-    Each is (index in `profile.entries`, cost). For a library function, they are the calling lines.
+    Each is (index in `profile.entries`, cost). Returns [] if the cost is spread more widely. For a
+    library function, the lines that call it are returned instead.
     """
     if "lines" not in profile.views:
         return []
@@ -173,7 +174,8 @@ def _next_step(profile: Profile, finder: SourceFinder, row: int, lines: list[int
         if entries.notes.get(row, "").endswith(SPLIT_WITHOUT_PAUSES):
             return Advice(
                 ALLOW_KERNEL_SAMPLES,
-                f"{why} With this setting, the next run's samples will show that.",
+                f"{why} After you change this setting, the next run's samples will show the "
+                "callers.",
             )
         command = "attach --pause PID" if "live" in profile.formats else "record --pause -- PROGRAM"
         return Advice(
@@ -188,7 +190,10 @@ def _next_step(profile: Profile, finder: SourceFinder, row: int, lines: list[int
             return Advice(f"ctview report {inputs} --own --view functions{chosen}", why)
         return Advice("ctview record -- PROGRAM", why)
     if "lines" in profile.views and inputs:
-        why = "No line of it stands out, so check whether the function can be called less often."
+        why = (
+            "No line of this function stands out, so check whether the function can be called "
+            "less often."
+        )
         if "valgrind-annotate" in profile.formats:
             why = "The report does not say which lines belong to this function."
         return Advice(f"ctview report {inputs} --view lines{chosen}", why)

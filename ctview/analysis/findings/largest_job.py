@@ -118,15 +118,15 @@ def _without_details(profile: Profile, unit: Unit) -> Advice:
         return Advice(commands.tune(profile, "linker"), "`ctview tune` tries other linkers.")
     if kind == "tool":
         return Advice(
-            f"Record the command of {name} by itself, with ctview record --as-program",
+            f"Profile {name} by itself: run its command under ctview record --as-program",
             "This profile has only the job's total time.",
         )
     if "record" in profile.formats:
         return _split(name)
     return Advice(
         commands.record_build(profile),
-        "This profile has only the job's total time. Running a clean build under `ctview record` "
-        "shows the time of its headers, templates and functions.",
+        "This profile has only the job's total time. To see the time of the job's headers, "
+        "templates and functions, run a clean build under `ctview record`.",
     )
 
 
@@ -166,8 +166,8 @@ def _costly_library(job: CompileTimes) -> tuple[str, Advice] | None:
             return None
         evidence = (
             f"Much of that is {template[0]}: its header takes {share(header.time, job.total)}, "
-            f"instantiating it {share(root.time, job.total)}, and compiling library functions "
-            f"with `{word}` in their names {share(generating, job.total)}."
+            f"instantiating it takes {share(root.time, job.total)}, and compiling library "
+            f"functions with `{word}` in their names takes {share(generating, job.total)}."
         )
         return evidence, Advice(
             f"Replace {template[0]} in {named(compile_name(job))} with lighter code",
@@ -178,9 +178,10 @@ def _costly_library(job: CompileTimes) -> tuple[str, Advice] | None:
 
 
 def _code_rows(job: CompileTimes) -> dict[str, list[TimedEntry]]:
-    """Maps `headers`, `instantiations` and `functions` to a compile's costliest of each.
+    """Returns a compile's costliest headers, template instantiations and functions.
 
-    Functions have self times. The others include the time of what is nested in them.
+    The dict's keys are "headers", "instantiations" and "functions". A function has its self time.
+    The time of a header or instantiation includes the work nested in it.
     """
     entries, shares = job.profile.entries, within(job.profile, {job.number}, _CODE_VIEWS)
     own, total = shares.costs.own.get(job.metric), shares.costs.total.get(job.metric)

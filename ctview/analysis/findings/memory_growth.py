@@ -28,8 +28,8 @@ _LEAST_IN_EACH_THIRD = 0.1  # of the growth; one allocation, or a start-up, is n
 _SECONDS_PER_BYTE = 3.4e-6 / 4096  # what the faults of new memory cost
 _LEAST_OF_CPU, _LONG_RUN = 0.03, 10.0
 _UNPLACED = (
-    " Memory with no known line was first touched by a system call, such as read() into a new "
-    "buffer, or is in huge pages that no sample hit."
+    " ctview has no source line for this memory. Either a system call touched it first, such as "
+    "read() into a new buffer, or it is in huge pages whose faults were not sampled."
 )
 
 
@@ -68,14 +68,14 @@ def growth_findings(profile: Profile, activity: Activity) -> Iterator[Finding]:
     title = title_with(names[rows[0]], "Memory from ", f" keeps growing: {top_rate} a second.")
     unplaced = ""
     if names[rows[0]] in (NOT_SAMPLED, FROM_PARENT):
-        title = f"Memory keeps growing by {top_rate} a second, at no known line."
+        title = f"Memory keeps growing by {top_rate} a second, at no known line of code."
         unplaced = _UNPLACED
     yield Finding(
         "fault-growth",
         title,
         f"{quantity(profile.total[RESIDENT], 'bytes')} is resident, and that grew by "
-        f"{quantity(rate, 'bytes/s')} over {clock(unit.duration)}. The parts that grow, by where "
-        f"they were first touched, are about {listed(places)}.{unplaced}",
+        f"{quantity(rate, 'bytes/s')} over {clock(unit.duration)}. The growing memory was first "
+        f"touched by this code: about {listed(places)}.{unplaced}",
         GROWTH.why,
         stake,
         view,
@@ -109,10 +109,11 @@ def _is_long_lived(profile: Profile) -> bool:
 
 
 def _growing_rows(profile: Profile, rate: float) -> tuple[str, list[int]]:
-    """Returns ("lines" or "functions", up to three such rows where memory grows fastest).
+    """Finds the source lines, or else the functions, whose memory grows fastest.
 
-    `rate` is the whole program's growth in bytes per second. Source lines are preferred. Returns
-    ("", []) if neither table accounts for much of the growth.
+    Returns the table's name ("lines" or "functions") and up to three indexes in `profile.entries`.
+    `rate` is the whole program's growth in bytes per second. Returns ("", []) if neither table
+    accounts for much of that growth.
     """
     growth = profile.entries.costs.own[RESIDENT_GROWTH]
     for view in ("lines", "functions"):

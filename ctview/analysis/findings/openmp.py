@@ -17,7 +17,8 @@ _LIBRARY = re.compile(r"\blib(?:gomp|i?omp5?)(?:-\w+)?\.so")
 _FUNCTION = re.compile(r"GOMP_|gomp_|__kmpc?_|kmp_flag")
 _ADVICE = (
     "If the loop has no critical section or lock, move `parallel` to an outer loop, or try "
-    "schedule(dynamic) or fewer threads. Compare the elapsed time with OMP_NUM_THREADS=1."
+    "schedule(dynamic) or fewer threads. To see whether the threads help at all, compare the "
+    "elapsed time with that of a run with OMP_NUM_THREADS=1."
 )
 
 
@@ -67,10 +68,11 @@ def is_openmp(profile: Profile, row: int) -> bool:
 
 
 def _callers(profile: Profile, metric: str, rows: set[int]) -> dict[int, float]:
-    """Returns the time spent in the OpenMP runtime, by the user's line or function that called it.
+    """Returns the time spent in the OpenMP runtime, split by the code that called the runtime.
 
-    `rows` has the runtime's functions. Time in their system calls counts too. Rows and keys are
-    indexes in `profile.entries`. The key -1 means no caller, as for a thread that waits for work.
+    Each key is a calling line or function, as an index in `profile.entries`. The key -1 means no
+    caller, as for a thread that waits for work. `rows` has the indexes of the runtime's functions.
+    Time in their system calls counts too.
     """
     stacks, entries = profile.stacks, profile.entries
     callers: defaultdict[int, float] = defaultdict(float)

@@ -24,13 +24,14 @@ _LEAST_RUN = 0.1  # seconds: ten of gprof's samples
 
 _RECORD = "ctview record -- PROGRAM"
 _THREADS_MISSED = (
-    "On MinGW gprof samples only the main thread, and on Linux it loses calls. Profile with one "
-    "thread or, on Linux, build with -g and without -pg and run the program under `ctview "
-    "record`."
+    "On MinGW gprof samples only the main thread, and on Linux it misses calls when several "
+    "threads run. Profile with one thread. Or, on Linux, build with -g and without -pg and run "
+    "the program under `ctview record`."
 )
 _NEIGHBOUR = (
-    "Ignore these rows: gprof gives the time of a function without a symbol to the symbol before "
-    "it. On Linux, build with -g and without -pg and run the program under `ctview record`."
+    "Ignore these rows. If a function has no symbol, gprof charges its time to the preceding "
+    "symbol in the binary. For a correct profile on Linux, build with -g and without -pg and run "
+    "the program under `ctview record`."
 )
 _RECURSION = (
     "Use the self times and call counts, not the total times of recursive methods. Mono's "
@@ -44,7 +45,10 @@ def _matching(profile: Profile, pattern: re.Pattern[str], *, anywhere: bool = Fa
 
 
 def has_thread_symbols(profile: Profile) -> bool:
-    """Returns whether a gprof profile shows OpenMP or thread functions, so may be missing time."""
+    """Returns whether a gprof profile shows OpenMP or thread functions.
+
+    If it does, gprof may have missed the time of some threads.
+    """
     return "gprof" in profile.formats and bool(_thread_rows(profile))
 
 
@@ -75,8 +79,9 @@ def gprof_findings(profile: Profile) -> Iterator[Finding]:
         yield Finding(
             "gprof-threads",
             "This program uses threads, and gprof may have missed their time.",
-            f"The profile has {listed([named(names[row]) for row in threads[:3]])}, so its "
-            f"{quantity(whole, unit)} and its call counts may be too low.{mingw}",
+            f"The profile has {listed([named(names[row]) for row in threads[:3]])}, which shows "
+            f"that threads ran. So the total of {quantity(whole, unit)} and the call counts may "
+            f"be too low.{mingw}",
             _THREADS_MISSED,
             whole if is_time else 0,
             "functions",

@@ -14,7 +14,8 @@ from ctview.model.profile import Profile, Unit
 _WITHOUT_CAUSE, _LIKELY_PART = ("largest-cost", "leading-phase"), 0.5
 _MIN_ELAPSED_GAIN = 0.1  # of the saving that a build with no idle cores would have
 _OFF_THE_PATH = (
-    " Little of this time is on the critical path, so the build would hardly end sooner without it."
+    " Little of this time is on the critical path, so the build would hardly end sooner if the "
+    "time were saved."
 )
 
 
@@ -71,8 +72,8 @@ def elapsed_gain(plan: Schedule, saved: Mapping[int, float]) -> float:
 def _spread(plan: Schedule, seconds: float) -> dict[int, float]:
     """Divides a saving of `seconds` evenly among a build's compiles.
 
-    Returns the seconds by index in `profile.units`. No compile saves more than its own time, so the
-    longer compiles get what the shorter ones cannot take.
+    Returns each compile's part in seconds, keyed by its index in `profile.units`. A part is capped
+    at that compile's own time, and the excess goes to the longer compiles.
     """
     units = plan.profile.units
     numbers = [job.unit for job in plan.jobs]

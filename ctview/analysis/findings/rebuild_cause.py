@@ -1,4 +1,4 @@
-"""Reports which changed files or commands made an incremental build do work, and how much."""
+"""Reports which changed files or commands caused an incremental build's jobs, and their cost."""
 
 from collections.abc import Iterator
 
@@ -28,12 +28,12 @@ AFTER_A_SOURCE_LINKS = Advice(
 )
 AFTER_A_PRECOMPILED_HEADER = Advice(
     "If {file} changes often, take it out of the precompiled header",
-    "This change rebuilt a precompiled header, and so every source that uses it.",
+    "This change rebuilt a precompiled header, so every source that uses it was recompiled.",
 )
 AFTER_A_GENERATED_FILE = Advice(
-    "Generate {file} under another name, and copy it into place only if it differs",
-    "The build wrote this file, and ctview cannot tell why. If it holds a date or a version, "
-    "include it in one small source only.",
+    "Generate {file} under a temporary name, and copy it into place only if its content changed",
+    "The build wrote this file, and ctview cannot tell why. If the file holds a date or a "
+    "version, include it in one small source only, so that little is recompiled.",
 )
 AFTER_A_LIBRARY = Advice(
     "If a step installs {file} before each build, make it skip the files that have not changed",
@@ -41,11 +41,12 @@ AFTER_A_LIBRARY = Advice(
 )
 AFTER_ANOTHER_INPUT = Advice(
     "Make the generator that reads {file} rewrite only the outputs that change",
-    "The sources that use the other outputs are then not recompiled.",
+    "Sources that use only the unchanged outputs are then not recompiled.",
 )
 AFTER_A_COMMAND = Advice(
     "Give each set of flags its own build folder",
-    "If a date or a commit is passed with -D, pass it only to the source that uses it.",
+    "A changed flag forces a recompile. If a date or a commit hash is passed with -D, pass it "
+    "only to the source that uses it.",
 )
 AFTER_A_HEADER = (
     "If you edit this header often, move the part that changes into a source or a header of its "
@@ -95,7 +96,7 @@ def rebuild_findings(profile: Profile) -> Iterator[Finding]:
     if len(ranked) > 1:
         evidence += f" With each job counted once, the changes explain {cost(explained)}."
     if new:
-        evidence += f" There was no earlier output for {cost(new)}, so that work was new."
+        evidence += f" There was no earlier output for {cost(new)}, so that work was not a rebuild."
     if unknown:
         evidence += f" ctview cannot tell the cause of {cost(unknown)}."
 

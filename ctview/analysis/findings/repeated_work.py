@@ -51,7 +51,8 @@ _PRIVATE = re.compile(r"\b_[_A-Z]|[<, :]<|\b(?:lambda|anonymous|unnamed)\b")
 _NO_USE = re.compile(r"std::(?:basic_|chrono::|.*\bstd::unique_ptr<)")
 
 _UNITY_RISK = (
-    "File-local names can clash in a unity file, and an edit rebuilds the whole unity file."
+    "In a unity build, file-local names from different sources can clash, and an edit rebuilds "
+    "the whole unity file."
 )
 _PCH_RISK = "A change to any of these headers would rebuild every translation unit."
 UNITY = (
@@ -83,12 +84,12 @@ class _Repeated(NamedTuple):
 
 
 class _Spans:
-    """Each parse of some headers, or instantiation of some templates, in a build.
+    """A list of every time that a build parsed certain headers or instantiated certain templates.
 
-    One such occurrence, with everything nested in it, is called a span: a subtree of
-    `profile.stacks`. `entries` selects the headers or templates, by index in `profile.entries`.
-    Only translation units that were timed from start to end count. This class is cheaper to build
-    than the general `Profile.forest`.
+    Each item is called a span. It is a subtree of `profile.stacks`, so it includes nested work.
+    `entries` selects the headers or templates, by index in `profile.entries`. Only translation
+    units that were timed from start to end count. This class is cheaper to build than the general
+    call tree, `Profile.forest`.
     """
 
     def __init__(self, profile: Profile, metric: str, entries: Sequence[int]) -> None:
@@ -103,13 +104,18 @@ class _Spans:
         self._own = np.asarray(stacks.own[metric])
 
     def of(self, entries: Iterable[int]) -> Nodes:
-        """Returns a mask of the parses or instantiations of the given headers or templates."""
+        """Returns a mask that selects each time that certain headers or templates were processed.
+
+        The mask has one item per header parse or template instantiation in this list. `entries`
+        names the headers or templates, by index in `profile.entries`.
+        """
         return np.isin(self.entry, np.fromiter(entries, np.intp), kind="table")
 
     def outermost(self, mask: Nodes | None = None) -> Nodes:
-        """Returns the indexes of the parses or instantiations that are not nested in another one.
+        """Returns the indexes of the header parses or template instantiations at the top level.
 
-        If `mask` is given, only those that it selects are considered.
+        These are the ones that are not nested in another. If `mask` is given, the items that it
+        does not select are ignored.
         """
         spans = np.arange(len(self.entry)) if mask is None else np.flatnonzero(mask)
         reach = np.maximum.accumulate(np.concatenate(([0], self._stop[spans])))[:-1]
@@ -117,8 +123,9 @@ class _Spans:
         return outer
 
     def entries_in(self, spans: Nodes) -> set[int]:
-        """Returns every header or template that the given parses or instantiations cover.
+        """Returns the headers or templates that are processed within the given `spans`.
 
+        A span is one parse of a header or one instantiation of a template, with its nested work.
         The results are indexes in `profile.entries`.
         """
         sizes = np.searchsorted(self._start, self._stop[spans]) - spans
@@ -126,9 +133,10 @@ class _Spans:
         return set(np.flatnonzero(np.bincount(self.entry[inside])).tolist())
 
     def times(self, spans: Nodes) -> Nodes:
-        """Returns the seconds of each given parse or instantiation, including nested work.
+        """Returns the seconds that each of `spans` takes, including nested work.
 
-        `spans` must be sorted, and none may be nested in another.
+        A span is one parse of a header or one instantiation of a template. `spans` must be sorted,
+        and none may be nested in another.
         """
         if not len(spans):
             return np.zeros(0)
@@ -252,9 +260,10 @@ def _instantiation_saving(profile: Profile, metric: str, least: float) -> _Repea
 
 
 def _remedy(profile: Profile, remedy: str) -> Advice:
-    """Returns advice on how to try `remedy`, which is "unity" (build) or "precompiled-header".
+    """Returns advice on how to try a unity build or a precompiled header.
 
-    The advice is a `ctview tune` command. `tune` cannot run MSVC, so for MSVC it names settings.
+    `remedy` is "unity" or "precompiled-header". The advice is a `ctview tune` command. That command
+    cannot run MSVC, so for MSVC the advice names the build settings to change.
     """
     if "msvc" in profile.formats:
         return MSVC_UNITY if remedy == "unity" else MSVC_PRECOMPILE
@@ -333,10 +342,10 @@ def repeated_findings(profile: Profile) -> Iterator[Finding]:
 
 
 class _HeaderReading:
-    """The time that each translation unit spends in each header, and how many of them include it.
+    """Records how long each translation unit spends in each header.
 
-    `is_whole` is a mask of the translation units that were timed from start to end. The times of
-    the others are ignored.
+    It also counts the translation units that include each header. `is_whole` is a mask of the
+    translation units that were timed from start to end. The times of the others are ignored.
     """
 
     def __init__(self, profile: Profile, metric: str, is_whole: Nodes) -> None:
@@ -371,10 +380,11 @@ class _HeaderReading:
         return int(units), float(self._time[shared].sum()), float(self._time @ (1 - left))
 
     def _counts(self, entry: Nodes, unit: Nodes) -> tuple[Nodes, int]:
-        """Returns (how many translation units include each header, how many there are in all).
+        """Counts the translation units that include each header.
 
-        The counts come from the include graph if it is complete. Otherwise they come from the timed
-        (header, translation unit) pairs in `entry` and `unit`, which miss headers that parse
+        Returns (the count for each header, the total number of translation units). The include
+        graph is used if it is complete. Otherwise the parallel arrays `entry` and `unit` are used,
+        which say which header was timed in which translation unit. They miss headers that parse
         quickly.
         """
         entries, graph = self._profile.entries, self._profile.includes
@@ -414,12 +424,14 @@ class _HeaderReading:
 
 
 def class_of_member(instantiation: str) -> str | None:
-    """Returns the class of an instantiated member, as `Box<int>` for `Box<int>::open`.
+    """Returns the class of an instantiated member, such as `Box<int>` for `Box<int>::open`.
 
-    Returns None unless an `extern template class` declaration can be written from the name and
-    would help. That rules out private and unnamed types, function templates (whose declarations
-    need their parameters), member templates (which the class's declaration does not cover), and
-    classes themselves (whose layout every translation unit needs anyway).
+    Returns None if an `extern template class` declaration cannot be written or would not help:
+
+    - A private or unnamed type cannot be named in the declaration.
+    - A function template's declaration would need its parameters.
+    - A member template is not covered by its class's declaration.
+    - A class itself is instantiated anyway, because every translation unit needs its layout.
     """
     name, depth = _INLINE_NAMESPACE.sub("", instantiation), 0
     for bracket in re.finditer("[<>]", name):

@@ -21,7 +21,7 @@ _LEAST_GAIN = 0.75
 USE_JOBS = "Independent jobs can run in parallel, if there are idle cores."
 ONE_AT_A_TIME = "If the build already has -j, look for dependencies that serialize the jobs."
 CHAIN = Advice(
-    "Speed up or split {job}, or let the next job start without it",
+    "Speed up or split {job}, or remove the next job's dependency on it",
     "These jobs wait for each other, so a higher -j gains little.",
 )
 HELD_BACK = Advice(
@@ -35,7 +35,7 @@ LONE_JOB = Advice(
 )
 LONE_LINK = Advice(
     "Link {job} with -fuse-ld=lld, or with -flto=auto if it uses GCC's LTO",
-    "More jobs cannot shorten a link, but a linker that uses several cores can.",
+    "A higher -j cannot shorten a link, but a linker that uses several cores can.",
 )
 
 
@@ -64,15 +64,18 @@ def _is_accurate_enough(plan: Schedule) -> bool:
 def _is_one_at_a_time(plan: Schedule) -> bool:
     """Returns whether a build's jobs hardly overlapped in time.
 
-    The overlap may be up to a fifth of the summed job time, not counting the longest job. Counting
-    it would make a parallel build with one very long job look serial.
+    The overlap may be up to a fifth of the jobs' total time. The longest job is left out of that
+    total, or else a parallel build with one very long job would look serial.
     """
     longest = max(unit.duration for unit in plan.units)
     return plan.work - plan.busy <= 0.2 * (plan.work - longest)
 
 
 def _no_parallelism(plan: Schedule) -> Finding | None:
-    """Returns a finding, with what -j could save, if independent jobs ran one after another."""
+    """Returns a finding if independent build jobs ran one after another, or else None.
+
+    The finding says how much time building with -j could save.
+    """
     if not plan.critical or plan.limit not in (None, 1) or not _is_one_at_a_time(plan):
         return None
     gain = plan.elapsed - plan.best_elapsed()
@@ -92,9 +95,9 @@ def _no_parallelism(plan: Schedule) -> Finding | None:
 
 
 def _serial_build(plan: Schedule) -> Finding | None:
-    """Returns a finding if only one job was running for much of a build.
+    """Returns a finding if only one job was running for much of a build, or else None.
 
-    Half of that time counts as the possible saving.
+    The estimated saving is half of the time during which only one job ran.
     """
     profile, alone, length = plan.profile, sum(plan.alone.values()), plan.length
     if len(plan.jobs) < _FEWEST_JOBS or alone < max(_LEAST_IDLE, 0.35 * length):
@@ -107,7 +110,8 @@ def _serial_build(plan: Schedule) -> Finding | None:
     ]
     evidence = (
         f"For {seconds(alone)} of {seconds(length)}, only one of the build's "
-        f"{counted(len(plan.jobs), 'job')} was running, and never more than {plan.widest} at once."
+        f"{counted(len(plan.jobs), 'job')} was running. The build never ran more than "
+        f"{plan.widest} at once."
     )
     if times:
         evidence += f" These ran alone longest: {listed(times[:3])}."

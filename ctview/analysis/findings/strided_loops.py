@@ -1,4 +1,4 @@
-"""Finds a hot loop nest that walks an array against its order in memory."""
+"""Finds hot nested loops that access an array in a different order from its layout in memory."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from ctview.source.lookup.finder import SourceFinder
 
 
 def stride_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
-    """Yields a finding for the costliest loop nest that walks an array in the wrong order.
+    """Yields a finding for the costliest nested loops that access an array in the wrong order.
 
-    Swapping the loops must make the access sequential. The machine code must confirm a large
-    stride, because the compiler may have swapped the loops already, or the array's rows may be
-    short.
+    Loops count only if swapping them would make the access sequential. The machine code must also
+    show a large stride. That check is needed because the compiler may have swapped the loops
+    already, or the array's rows may be short.
     """
     strided = []
     for loop in hot_loops(profile, finder):
@@ -29,17 +29,19 @@ def stride_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]
         return
     loop, order = strided[0]
     advice = (
-        "Swapping the loops is safe if no iteration depends on one that runs later in the new "
-        "order."
+        "Swapping the loops is safe unless an iteration would then run before one that it "
+        "depends on."
     )
     if order.outer in loop.head.words:
         advice += (
-            f" The inner bounds depend on `{order.outer}`, so rewrite the bounds of both loops."
+            f" The inner loop's bounds depend on `{order.outer}`, so rewrite the bounds of both "
+            "loops when you swap them."
         )
     if not order.is_perfect_nest:
         advice += (
-            " First move the other statements between the two loops into loops of their own, with "
-            "an array for any running sum."
+            " The outer loop has other statements besides the inner loop. First move the other "
+            "statements into loops of their own. If they keep a running sum, use an array of "
+            "sums."
         )
     yield loop_finding(
         "strided-loop",
@@ -47,7 +49,8 @@ def stride_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]
         [loop for loop, _ in strided],
         "a loop that jumps through memory",
         f"Each iteration takes `{order.access}` from another row or column, which wastes the "
-        f"cache. The loop over `{order.outer}` would walk the array in order.",
+        f"cache. The loop over `{order.outer}` would walk the array in order if it were the "
+        "innermost loop.",
         f"Swap the loops at {loop.path.name}:{order.outer_line} and {loop.place}, so that the one "
         f"over {order.outer} is innermost",
         f"{advice} {commands.TRY_FLAGS}",

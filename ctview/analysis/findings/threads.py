@@ -40,11 +40,11 @@ _LATEST_START = 0.2  # of the busiest thread's life
 _OPENMP_ADVICE = Advice(
     "Add schedule(dynamic, 16) to the directive of the loop in {function}",
     "Dynamic scheduling helps if iterations differ in cost. Compare the elapsed times before and "
-    "after.",
+    "after the change.",
 )
 _QUEUE_ADVICE = Advice(
     "Cut the work of {function} into small pieces that threads take from a queue",
-    "To compare what two threads do, choose each with --thread.",
+    "To compare what two threads do, view the profile once for each, with --thread.",
 )
 
 
@@ -79,9 +79,9 @@ class _ThreadCosts:
         return np.bincount(owners, values * is_wanted[nodes], len(self.threads))
 
     def samples(self, metric: str) -> tuple[Nodes, Nodes, Nodes]:
-        """Returns three arrays with one item per sample of a metric.
+        """Returns the samples of a metric as three parallel arrays: (stacks, threads, values).
 
-        They hold the sample's node in `profile.stacks`, its index in `self.threads`, and its value.
+        A stack is a node of `profile.stacks`, and a thread is an index in `self.threads`.
         """
         if metric not in self._samples:
             rows = joined(self._activity.stacks.get(metric, []))
@@ -178,7 +178,10 @@ class _Team(NamedTuple):
 
 
 def _imbalance_findings(costs: _ThreadCosts) -> Iterator[Finding]:
-    """Yields the finding `thread-imbalance` for the threads that would gain most from even work."""
+    """Yields the finding `thread-imbalance` if threads share a function's work unevenly.
+
+    Only the function where an even division would save most time is reported.
+    """
     profile, cpu = costs.profile, costs.exact("cpu")
     least = max(_LEAST_SAVING, _LEAST_OF_RUN * profile.units[0].duration)
     if "cpu" not in profile.stacks.own or (cpu > _LEAST_WORK * cpu.max()).sum() < 2:
@@ -263,8 +266,9 @@ def _is_bottleneck(costs: _ThreadCosts, busy: Nodes) -> Nodes:
 def _entry_points(profile: Profile) -> dict[tuple[int, bool], list[int]]:
     """Finds where parallel work starts: threads' start functions and OpenMP parallel regions.
 
-    Maps (the function's index in `profile.entries`, whether it is an OpenMP region) to its nodes in
-    `profile.stacks`. Any user function that the OpenMP runtime calls counts as a region.
+    Each key is (the function's index in `profile.entries`, whether it is an OpenMP region). Each
+    value lists that function's nodes in `profile.stacks`. Any user function that the OpenMP runtime
+    calls counts as a region.
     """
     stacks, entries, forest = profile.stacks, profile.entries, profile.forest
     totals = forest.totals("cpu", np.arange(len(stacks)))

@@ -46,16 +46,19 @@ def vectorization_findings(
     else:
         title = title_with(place(row.remark), f"A loop that may be hot {fate}: ", ".")
         evidence = (
-            f"The code of {named(row.function or 'its function')}, with any function that it may "
-            f"be inlined into, takes {cost} ({percent}). The loop's own share is unknown: that "
-            "needs the source, and line numbers in the profile (perf script -F +srcline)."
+            f"{named(row.function or 'The function with this loop')} takes {cost} ({percent}), "
+            "counting any function that it may be inlined into. The loop's own share is unknown. "
+            "To measure it, ctview needs the source file, and line numbers in the profile (perf "
+            "script -F +srcline)."
         )
     if verdict.reasons:
         evidence += f" The compiler says: {named('; '.join(verdict.reasons)).rstrip('.')}."
     action = (
         "Add -fopt-info-vec-missed (GCC) or -Rpass-analysis=loop-vectorize (Clang) to the flags"
     )
-    advice = f"The compiler then says why it did not vectorize the loop. {commands.TRY_FLAGS}"
+    advice = (
+        f"With this flag, the compiler says why it did not vectorize the loop. {commands.TRY_FLAGS}"
+    )
     if verdict.reasons:
         action = commands.TUNE_RUN_AND_BUILD
         advice = (
@@ -89,9 +92,10 @@ def _holds_any(ranking: Ranking, row: RankedRemark, rows: Collection[int]) -> bo
 
 
 def _rows_of(profile: Profile, row: RankedRemark) -> tuple[int, ...]:
-    """Returns the table rows to point to for a loop's optimization remark, or () if none exist.
+    """Returns the profile rows that a finding about a loop's optimization remark should link to.
 
-    They are indexes in `profile.entries`, for the remark's source line or else for its function.
+    These are the rows of the remark's source line or, failing that, of its function. They are
+    indexes in `profile.entries`. Returns () if the profile has neither.
     """
     names = profile.entries.name
     for view, name in (("lines", place(row.remark)), ("functions", row.function)):

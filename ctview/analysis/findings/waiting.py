@@ -14,8 +14,8 @@ from ctview.model.wait_causes import Cause, cause_of
 
 _LEAST_SHARE, _LEAST_TIME = 0.5, 0.2  # of the run, and in seconds
 _ADVICE = (
-    "Faster code will not shorten the time spent waiting. --metric waiting shows the callers "
-    "that wait."
+    "Faster code will not shorten the time spent waiting. To see the callers that wait, use "
+    "--metric waiting."
 )
 
 
@@ -73,10 +73,11 @@ def _cause_at(profile: Profile, place: str) -> Cause | None:
 
 
 def _places(profile: Profile, waiting: float) -> tuple[str | None, tuple[int, ...]]:
-    """Returns ("lines" or "functions", up to three such rows where the program waits longest).
+    """Finds the source lines, or else the functions, where the program waits longest.
 
-    `waiting` is the total in seconds. Source lines are preferred. Returns (None, ()) if neither
-    table accounts for half of that total.
+    Returns the table's name ("lines" or "functions") and up to three indexes in `profile.entries`.
+    `waiting` is the total wait in seconds. Returns (None, ()) if neither table accounts for half of
+    that total.
     """
     names, own = profile.entries.name, profile.entries.costs.own.get("waiting")
     for view in ("lines", "functions"):

@@ -87,8 +87,8 @@ def compiler_of(formats: list[str]) -> str:
 def explain_row(name: str, compiler: str | None = None) -> Term:
     """Returns the glossary entry for a compiler pass or phase.
 
-    A pass without an entry gets that of its group of related passes. `compiler` (such as "gcc" or
-    "llvm") decides which entry is meant if several compilers use the name.
+    If a pass has no entry, the entry for its group of related passes is returned. Several compilers
+    may use the same pass name. `compiler`, such as "gcc" or "llvm", then says which one is meant.
     """
     sources = sorted(_SOURCES, key=lambda source: source != compiler)
     for spelled in spellings(name):

@@ -55,9 +55,10 @@ class Fits:
         return np.asarray(Fit(*self.results).score.argmin(axis=0))
 
     def rivals(self) -> np.ndarray:
-        """Returns a mask, indexed [model, table row], of the runners-up to each row's best curve.
+        """Returns a mask of the growth models that fit each table row nearly as well as the best.
 
-        A runner-up is a growth model, such as linear, that fits the row nearly as well.
+        The models are constant, linear, polynomial and exponential. The mask is indexed [model,
+        table row], and is False for the best model itself.
         """
         misfit, best = Fit(*self.results).misfit, self.best()
         least = np.take_along_axis(misfit, best[None], 0)
@@ -78,9 +79,10 @@ def step_of(sizes: Numbers) -> float:
 def fit(sizes: Numbers, ahead: float, values: Numbers, errors: Numbers, *, exact: bool) -> Fits:
     """Fits constant, linear, polynomial and exponential curves to each table row's costs.
 
-    Each curve also forecasts the cost at problem size `ahead`. `values` and their standard
-    deviations `errors` are indexed [size, row], with NaN where unknown. Set `exact` for exact
-    counts: a curve's constant term may then be negative, as in n - 1.
+    Each curve also forecasts the cost at problem size `ahead`. `values` has the costs, and `errors`
+    has their standard deviations. Both are indexed [size, row], with NaN where unknown. Set `exact`
+    if the values are exact counts rather than noisy times. A curve's constant term may then be
+    negative, as in n - 1.
     """
     weights, rises = np.where(np.isnan(values), 0, errors**-2.0), _rises(values, errors)
     rises_early = _rises(values[:-1], errors[:-1])

@@ -47,7 +47,8 @@ def check_sizes(sizes: Sequence[float], inputs: int) -> None:
 def next_size(sizes: Sequence[float]) -> float:
     """Returns the problem size at which to forecast costs, by continuing the series `sizes`.
 
-    A geometric series gets its next term (1, 2, 4 gives 8). Any other repeats its last step.
+    A geometric series is multiplied once more: 1, 2, 4 gives 8. For any other series, the last
+    difference is added again: 1, 2, 5 gives 8.
     """
     ratios = [after / before for before, after in pairwise(sizes) if before]
     if sizes[0] and all(isclose(ratio, ratios[0], rel_tol=0.01) for ratio in ratios):

@@ -87,10 +87,11 @@ class Growth:
         return next(self._fitted(None, metric, np.array([-1]), ["total"], totals), None)
 
     def trends(self, table: ComparedTable, wanted: str | None) -> Trends:
-        """Returns how each table row's cost and count grow with the problem size, the worst first.
+        """Returns how each table row's cost and count grow with the problem size.
 
-        `wanted` is the cost metric, or None for the default. Trends of the same severity (constant,
-        linear, superlinear etc.) are ordered by the forecast of their row's cost.
+        `wanted` is the cost metric, or None for the default. The fastest kind of growth comes
+        first, for example superlinear before linear. Within a kind, the row with the highest
+        forecast cost comes first.
         """
         metrics = [table.metric_for(wanted or self.metric), COUNT]
         trends: list[Trend] = []

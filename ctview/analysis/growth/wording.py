@@ -15,10 +15,10 @@ _LEVELS = "▁▂▃▄▅▆▇"  # a full block would run into the row above
 
 
 def headline(growth: Growth, metric: str) -> list[str]:
-    """Returns the phrases that summarize `ctview growth` in one line.
+    """Returns the phrases that make up the summary line of `ctview growth`.
 
-    They give the problem sizes, how the total of `metric` grows, and its forecast for a larger
-    size.
+    They give the problem sizes, how the total of `metric` grows, and that total's forecast for a
+    larger size.
     """
     parts = [f"sizes {sizes_text(growth.sizes)}"]
     if total := growth.total(metric):
@@ -34,9 +34,9 @@ def brief(trend: Trend) -> str:
 
 
 def _rival(trend: Trend) -> str:
-    """Returns a label, such as `linear`, for another curve that fits nearly as well as the best.
+    """Returns a label, such as `linear`, for a growth curve that fits nearly as well as the best.
 
-    Of several such curves, the slowest-growing is named. Returns "" if there is none.
+    If several curves do, the slowest-growing one is named. Returns "" if none does.
     """
     return _short(trend.rivals[0]) if trend.rivals else ""
 
@@ -67,7 +67,7 @@ def verdict(trend: Trend, growth: Growth) -> str:
         f"Forecast at size {ahead}: {forecast_text(trend.model, trend.unit)}."
     )
     if trend.fits_poorly:
-        words += " No model fits these points well, so do not rely on the forecast."
+        words += " No model fits these measurements well, so do not rely on the forecast."
     if trend.rivals:
         rivals = " or ".join(
             f"{model_text(model, growth.step)} ({forecast_text(model, trend.unit)} at {ahead})"
@@ -93,7 +93,8 @@ def sparkline(values: Sequence[float]) -> str:
 def trend_sheet(trends: Trends, growth: Growth, *, every_size: bool) -> Sheet:
     """Returns the table that `ctview growth` shows: how each row's cost grows with problem size.
 
-    It has a column of measurements for each size if `every_size` is set, or else for the largest.
+    If `every_size` is set, the table has a column of measurements for each size. Otherwise it shows
+    only the measurements at the largest size.
     """
     rows, last = trends.rows, len(growth.sizes) - 1
 

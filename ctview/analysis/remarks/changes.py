@@ -63,9 +63,9 @@ class Change(NamedTuple):
 
 
 def changes(indexes: Sequence[RemarkIndex]) -> list[Change]:
-    """Returns the optimizations that differ between the first optimization report and each other.
+    """Compares the first optimization report with each later one, and returns the differences.
 
-    For each report, the optimizations that the compiler no longer makes come first.
+    For each later report, the optimizations that the compiler no longer makes come first.
     """
     found = [
         change._replace(side=side)
@@ -139,19 +139,22 @@ class _ReportPair:
                         yield self._change("loop", "loop", before, after)
 
     def _is_stray(self, verdicts: Sequence[LoopVerdict | None]) -> bool:
-        """Returns whether each report that lists a loop puts it at a line that has no loop.
+        """Returns whether a loop's remarks point to a source line that has no loop.
 
-        GCC sometimes reports unrolling at the wrong line. Such loops are dropped only after the old
-        and new loops are paired, because the source on disk may match only one of the two reports.
+        `verdicts` describes the loop in the old and the new report, with None where it is absent.
+        The line must be wrong in every report that has the loop. GCC sometimes reports unrolling at
+        the wrong line. This check runs only after old and new loops are paired, because the source
+        on disk may match only one of the two reports.
         """
         sides = zip(self._sides, verdicts, strict=True)
         return all(index.is_stray(loop) for index, loop in sides if loop)
 
     def _by_function(self, loops: Sequence[list[LoopVerdict]]) -> list[Sequence[list[LoopVerdict]]]:
-        """Splits one file's [old loops, new loops] into one such pair for each function.
+        """Groups one file's loops by function, so that old and new loops are compared within each.
 
-        This needs separate source files on disk for the old and the new report, and a known
-        function for every loop. Otherwise the result is `[loops]`.
+        `loops` is [the old report's loops, the new report's loops]. The result has one such pair
+        per function. Grouping needs both versions of the source on disk, and a known function for
+        every loop. Without those, the result is `[loops]`.
         """
         sides = list(zip(self._sides, loops, strict=True))
         paths = {

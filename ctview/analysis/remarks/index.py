@@ -55,8 +55,9 @@ class RemarkIndex:
         return {spot: verdict(remarks) for spot, remarks in self.loops.items()}
 
     def spot(self, remark: Remark) -> FileLine:
-        """Returns the source line of the loop that a remark is about, or else the remark's own
-        line.
+        """Returns the source line of the loop that an optimization remark is about.
+
+        For a remark that is not about a loop, returns the remark's own line.
         """
         return FileLine(self.outlines.identity(remark.file), remark.loop or remark.line or 0)
 
@@ -96,7 +97,10 @@ class RemarkIndex:
         return remark.function or self.written_in(remark)
 
     def _repeats_verdict(self, remark: Remark) -> bool:
-        """Returns whether a remark repeats another's reason why a loop was not vectorized."""
+        """Returns whether a remark only repeats why a loop was not vectorized.
+
+        That is so if another remark about the same loop already gives that reason.
+        """
         if not (remark.loop and remark.reason and remark.topic == "vectorize"):
             return False
         if remark.kind == "missed" and remark.reason not in remark.message:

@@ -44,8 +44,9 @@ class Inlining:
     def tree(self, function: str, *, bottom_up: bool) -> Iterator[tuple[int, Remark | None]]:
         """Yields (depth, remark) for each call that was inlined into a function, in preorder.
 
-        If the tree is too large, it ends early with (0, None). Set `bottom_up` for a compiler that
-        inlines callees first: calls inlined into a callee are then listed under that callee too.
+        If there are too many calls, the last item is (0, None). Set `bottom_up` if the compiler
+        inlines into a callee before it inlines that callee. Then, if h was inlined into g and g
+        into this function, h is also listed under g.
         """
         # A call, the function in whose remarks it stands, and the functions above it.
         waiting: list[tuple[Remark, str, tuple[str, ...]]]
@@ -68,10 +69,11 @@ class Inlining:
             yield 0, None
 
     def _by_chain(self, function: str) -> dict[tuple[str, ...], list[Remark]]:
-        """Groups the remarks on calls inlined into a function by the inlined functions in between.
+        """Groups the remarks about the calls that were inlined into a function, by nesting.
 
-        If f inlines g, which inlines h, the key is () for the call of g and ("g",) for the call of
-        h. A call whose chain is not among the remarks gets the key ().
+        A call's key lists the inlined functions that it is nested in. If f inlines g, which inlines
+        h, the key is () for the call of g and ("g",) for the call of h. The key is also () if no
+        remark reports the inlining of the enclosing functions.
         """
         calls = [(tuple(map(self._key, call.via)), call) for call in self.into.get(function, ())]
         chains = {(*chain, self._key(call.callee or "")) for chain, call in calls}

@@ -50,10 +50,11 @@ class LoopVerdict(NamedTuple):
 
 
 def is_secondary(remark: Remark) -> bool:
-    """Returns whether an optimization remark says nothing about the main copy of its loop.
+    """Returns whether an optimization remark is about something other than the main loop itself.
 
-    Such a remark is about a remainder, peeled or versioned copy that the compiler made, or only
-    says that an inner loop was vectorized.
+    Compilers make extra copies of a loop: a remainder, a peeled copy or an alternative version. A
+    remark about such a copy is secondary. So is a remark that only says that an inner loop was
+    vectorized.
     """
     return bool(_SIDE_COPY.search(remark.copy or "") or _INNER_WAS.search(remark.message))
 

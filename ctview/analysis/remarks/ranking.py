@@ -112,7 +112,10 @@ def place(remark: Remark, spell: Callable[[str], str] = base_name) -> str:
 
 
 def words_field(label: str) -> Field[RankedRemark]:
-    """Returns a table column with each optimization remark's message, or `row.words` if set."""
+    """Returns a table column that shows each optimization remark's message.
+
+    If a row has replacement text in its `words` field, that text is shown instead.
+    """
     return Field(label, lambda row: row.words or wording(row.remark))
 
 

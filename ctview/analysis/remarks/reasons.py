@@ -27,21 +27,23 @@ _REASONS = (
     Reason(
         "vectorize",
         r"call (?:instruction|to|cannot)|function calls?\b|clobbers memory|\bcall:\w",
-        "The loop calls a function that the compiler cannot see into or has no vector version of.",
+        "The loop calls a function whose body the compiler cannot see, or that has no vector "
+        "version.",
         "Move the call out of the loop, or let it be inlined: define it in a header, or use "
-        "-flto. Math functions need -fno-math-errno, and most of them -ffast-math.",
-        "Move the call out of the loop, or let it be inlined: put the procedure in the same file, "
-        "or use -flto. Most math intrinsics need -ffast-math.",
+        "-flto. To be vectorized, math functions need -fno-math-errno, and most also need "
+        "-ffast-math.",
+        "Move the call out of the loop, or let it be inlined: put the procedure in the same "
+        "file, or use -flto. To be vectorized, most math intrinsics need -ffast-math.",
     ),
     Reason(
         "vectorize",
         r"reorder floating|unsafe fp math|floating.point (?:model|operations)|fp-model"
         r"|in-order|reduc\w*: ?unsafe",
-        "The loop sums floating-point numbers. Vectors would add them in another order, which "
-        "rounds differently, and the compiler may not change the result.",
-        "If the last digits may change, write `#pragma omp simd reduction(+:sum)` above the loop "
+        "The loop sums floating-point numbers. Vector code would add them in another order, "
+        "which rounds differently. The compiler is not allowed to change the result.",
+        "If rounding may differ, write `#pragma omp simd reduction(+:sum)` above the loop "
         "and compile with -fopenmp-simd, or allow reordering everywhere with -ffast-math.",
-        "If the last digits may change, write `!$omp simd reduction(+:total)` above the loop and "
+        "If rounding may differ, write `!$omp simd reduction(+:total)` above the loop and "
         "compile with -fopenmp-simd, or allow reordering everywhere with -ffast-math.",
     ),
     Reason(
@@ -59,7 +61,8 @@ _REASONS = (
         "vectorize",
         r"dependen|identified as reduction|unsupported use in stmt",
         "An iteration needs, or may need, a value from an earlier one, so iterations cannot run "
-        "in parallel. A floating-point sum counts too, since its order affects rounding.",
+        "in parallel. A floating-point sum is such a dependence, since its order affects "
+        "rounding.",
         "Write results to a second array, or move the dependent statement to a loop of its own. "
         "For a sum, use `#pragma omp simd reduction(+:sum)` with -fopenmp-simd.",
         "Write results to a second array, or move the dependent statement to a loop of its own. "
@@ -69,8 +72,8 @@ _REASONS = (
         "vectorize",
         r"number of (?:loop )?iterations|(?:iteration|trip) count(?! is too| too| smaller)"
         r"|(?:multiple|early) exit|loop control variable|uncountable",
-        "The number of iterations is not known when the loop starts: it can end early, or its "
-        "bound can change while it runs.",
+        "The number of iterations is not known when the loop starts: the loop can end early, or "
+        "its bound can change while it runs.",
         "Copy the bound to a local variable first, and take out `break` and `return`. If the "
         "loop searches for an item, test a fixed-size block at a time, and exit only between "
         "blocks.",
@@ -82,12 +85,13 @@ _REASONS = (
         _NESTED,
         "This loop contains other loops, and compilers mostly vectorize the innermost.",
         "Check whether the inner loop was vectorized. Order the loops so that the inner one "
-        "walks through memory in steps of one.",
+        "accesses consecutive array elements.",
     ),
     Reason(
         "vectorize",
         r"control flow|switch statement",
-        "The loop has a branch that vectors cannot follow, such as an early exit or an inner loop.",
+        "The loop has control flow that cannot be vectorized, such as an early exit or an inner "
+        "loop.",
         "Turn branches into selections (`x = c ? a : b`), and move loop-invariant conditions out "
         "of the loop.",
         "Turn branches into selections (`x = merge(a, b, c)`), and move loop-invariant "
@@ -97,7 +101,7 @@ _REASONS = (
         "vectorize",
         r"strided|non.unit stride|gather|scatter",
         "An access is strided: from one iteration to the next it jumps through memory. GCC also "
-        "says this of a loop that contains another.",
+        "gives this reason for a loop that contains another loop.",
         "Order the loops so that the innermost runs over the last subscript, and keep the values "
         "that it reads in plain arrays rather than in members of large structures.",
         "Order the loops so that the innermost runs over the first subscript, and declare "
@@ -113,13 +117,14 @@ _REASONS = (
     Reason(
         "vectorize",
         r"no vectype|complicated access|data ref|not suitable for",
-        "GCC gave up on a load or store. It reports only its last attempt, which often hides the "
-        "cause: commonly pointers that may overlap, a dependence, or the cautious cost model of "
-        "-O2.",
+        "GCC could not vectorize a load or store. It tries several ways but reports only its "
+        "last attempt, which often hides the real cause. Common causes are pointers that may "
+        "overlap, a dependence between iterations, and the cautious cost model of -O2.",
         "Declare pointers that never overlap `restrict` (`__restrict` in C++), or try -O3. "
-        "-fopt-info-vec-all-internals prints every attempt.",
+        "-fopt-info-vec-all-internals prints every attempt that GCC made to vectorize the loop.",
         "Let the inner loop run over the first subscript, declare assumed-shape and pointer "
-        "arrays CONTIGUOUS, or try -O3. -fopt-info-vec-all-internals prints every attempt.",
+        "arrays CONTIGUOUS, or try -O3. -fopt-info-vec-all-internals prints every attempt that "
+        "GCC made to vectorize the loop.",
     ),
     Reason(
         "inline",
@@ -134,18 +139,19 @@ _REASONS = (
         "inline",
         r"noinline|never be inlined|function not inlinable",
         "The function is marked `noinline`, or does something that rules inlining out.",
-        "Remove the `noinline` attribute if it is no longer wanted. GCC's -Winline names other "
-        "causes.",
+        "Remove the `noinline` attribute if it is no longer wanted. If the function has no such "
+        "attribute, GCC's -Winline says what prevents inlining.",
     ),
     Reason(
         "inline",
         r"too (?:costly|large|big)|limit reached|growth|would grow|exceed|inline-max",
         "The callee is too large: the compiler expects inlining to save too little for the code "
         "that it adds.",
-        "Move the callee's rarely run code to a function of their own, so that the rest is "
-        "small. If the call is hot, try `__attribute__((always_inline))` and measure.",
-        "Move the callee's rarely run code to a procedure of their own, so that the rest is "
-        "small. If the call is hot, try -O3, or gfortran's -finline-limit=N, and measure.",
+        "Move the callee's rarely run code to a separate function, so that the rest is small "
+        "enough to inline. If the call is hot, try `__attribute__((always_inline))` and measure.",
+        "Move the callee's rarely run code to a separate procedure, so that the rest is small "
+        "enough to inline. If the call is hot, try -O3, or gfortran's -finline-limit=N, and "
+        "measure.",
     ),
 )
 
@@ -179,7 +185,8 @@ def _strided(order: WrongOrder) -> Reason:
     outer = f"The loop over `{order.outer}`, at line {order.outer_line},"
     meaning = (
         f"`{order.access}` is a strided access: each iteration jumps to another row or column of "
-        f"the array, which wastes the cache. {outer} walks the array in order."
+        f"the array, which wastes the cache. {outer} would walk the array in order if it were the "
+        "innermost loop."
     )
     remedy = (
         f"Swap the loops, so that the one over `{order.outer}` is innermost, if no iteration needs "
@@ -187,7 +194,8 @@ def _strided(order: WrongOrder) -> Reason:
     )
     if order.upsets:
         remedy = (
-            f"Swapping the loops would make `{order.upsets}` strided. Put the loop that walks most "
-            "arrays in order innermost, and then work in tiles, such as 32 by 32."
+            f"Swapping the loops would make `{order.upsets}` strided instead. Choose as the "
+            "innermost loop the one that accesses the most arrays sequentially. Then process the "
+            "arrays in tiles, such as 32 by 32."
         )
     return Reason("vectorize", "", meaning, remedy)

@@ -80,10 +80,11 @@ class RemarkCosts:
         return self._sum(set(self._lines.get(spot.file, {}).get(spot.line, ())))
 
     def depth(self, remark: Remark, budget: int = _DEEPEST_INLINING) -> int:
-        """Counts the loops around the line of an optimization remark.
+        """Returns how many loops enclose the source line of an optimization remark.
 
-        If the line's function was inlined, the loops around its most deeply nested call count too.
-        `budget` limits how many levels of inlining are followed.
+        If the line's function was inlined, the loops around the call count too. Of several calls,
+        the most deeply nested one is used. `budget` limits how many levels of inlining are
+        followed.
         """
         own = len(self._outlines.of(remark.file).loops_at(remark.loop or remark.line))
         function = self._index.key(self._index.written_in(remark) or "")
@@ -110,8 +111,9 @@ class RemarkCosts:
     def _call_may_have_run(self, remark: Remark) -> bool:
         """Returns whether the call that an inlining remark is about may have run while profiling.
 
-        The profile must not rule out that this line called the callee. Time on the line itself
-        proves nothing, because other code on the same line may have spent it.
+        Returns False if the profile's functions do not include the callee, or if it was called only
+        from other lines. Time on the remark's line proves nothing, because other code on that line
+        may have spent it.
         """
         if not (callees := self._callees(remark)):
             return not self._functions
@@ -122,11 +124,11 @@ class RemarkCosts:
         return not callers.isdisjoint(self._lines[spot.file].get(spot.line, ()))
 
     def _calls_in_source(self, remark: Remark) -> list[Remark]:
-        """Returns made-up "inlined" remarks for the source lines that call a remark's function.
+        """Guesses where the function that contains a remark was inlined, by searching the source.
 
-        This covers inlining that the compiler did not report. Returns [] if the function was
-        probably not inlined: it appears in the profile, or the compiler refused to inline a call of
-        it.
+        This covers inlining that the compiler did not report. Returns a synthetic "inlined" remark
+        for each line that calls the function. Returns [] if the function was probably not inlined:
+        either it appears in the profile, or the compiler refused to inline a call of it.
         """
         index, outline = self._index, self._outlines.of(remark.file)
         defined = outline.functions_at(remark.loop or remark.line)
@@ -137,7 +139,10 @@ class RemarkCosts:
         return [Remark("passed", "inline", "", remark.file, line) for line in lines]
 
     def _entries(self, view: str) -> Iterator[int]:
-        """Yields the `profile.entries` index of each row of a table, even if filtered out."""
+        """Yields the index in `profile.entries` of each row of the table `view`, such as "lines".
+
+        Rows that a filter hides are included.
+        """
         return (entry for entry, its in enumerate(self._profile.entries.view) if its == view)
 
     def _sum(self, entries: set[int]) -> float:
@@ -167,9 +172,10 @@ class RemarkCosts:
 
     @cached_property
     def _reported_loops(self) -> dict[tuple[str, range], FileLine]:
-        """Maps (file, line range) to the first line, for each loop that has a vectorization remark.
+        """Returns the loops that have a vectorization remark.
 
-        A loop that was completely unrolled is not included.
+        Each key is (file, the loop's range of lines), and each value is the loop's first line. A
+        loop that was completely unrolled is not included.
         """
         loops = {}
         for spot, verdict in self._index.verdicts.items():
@@ -222,8 +228,9 @@ class RemarkCosts:
     def _loop_of(self, spot: FileLine, budget: int = _DEEPEST_INLINING) -> FileLine | None:
         """Returns the first line of the loop that a source line's cost belongs to, or None.
 
-        That is a loop around the line or, if its function was inlined into just one loop, that
-        loop.
+        Usually that is a loop around the line. But if the line's function was inlined into just one
+        loop of a caller, it can be the caller's loop. `budget` limits how many levels of inlining
+        are followed.
         """
         index, outline = self._index, self._outlines.of(spot.file)
         around = outline.loops_at(spot.line)

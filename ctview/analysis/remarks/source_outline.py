@@ -123,8 +123,8 @@ class Outline:
     def is_innermost(self, line: int) -> bool:
         """Returns whether a line is in a loop that contains no other loop.
 
-        Returns False if the statement that encloses that loop starts on this line too, as in `for
-        (...) for (...)`.
+        A line such as `for (...) for (...)` is ambiguous, because the enclosing statement starts on
+        it too. Returns False for such a line.
         """
         loop = self.innermost_loop(line)
         return loop is not None and not (loop[0].parent and loop[0].parent.first == line)
@@ -143,9 +143,10 @@ class Outline:
         return not (_ANY_DIRECTIVE.match(above) or _AT_COMPILE_TIME.search(heading))
 
     def is_preamble(self, line: int) -> bool:
-        """Returns whether a line is an OpenMP directive, or a function's first line and in no loop.
+        """Returns whether a line only introduces the code after it, and so has no loop of its own.
 
-        GCC sometimes reports a loop at such a line, although no loop is there.
+        That is true of an OpenMP directive, and of a function's first line unless a loop starts
+        there. GCC sometimes wrongly reports a loop at such a line.
         """
         is_heading = any(f.line == line != f.last_line for f in self.functions_at(line))
         return line in self._directives or (is_heading and not self.loops_at(line))
