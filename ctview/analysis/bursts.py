@@ -16,7 +16,7 @@ _SMALLEST = 0.01  # of the largest burst
 class Burst(NamedTuple):
     """A period in which a rate, such as page faults per second, was far above normal.
 
-    `size` is how many more occurred in the period than would have at the usual rate.
+    `size` is the excess: the count in the period, minus the count expected at the usual rate.
     """
 
     start: float

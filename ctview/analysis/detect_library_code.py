@@ -23,8 +23,8 @@ _NOT_LIBRARIES = {"usr", "include", "lib", "local", "opt", "src", "bits", "detai
 class Ownership:
     """Decides whether a function, template or header is library code (system or third-party).
 
-    One with no known file is judged by its namespace. For example, `Eigen::` is library code if the
-    headers in a folder `Eigen/` are.
+    Code whose file is unknown is judged by its namespace. For example, `Eigen::` counts as a
+    library namespace if the profile has library headers in a folder named `Eigen/`.
     """
 
     def __init__(self, profile: Profile) -> None:

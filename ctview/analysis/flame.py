@@ -37,7 +37,7 @@ _READ_FORESTS: WeakKeyDictionary[Details, Forest] = WeakKeyDictionary()  # kept 
 class BoxKind(NamedTuple):
     """A category of flame graph box, such as library code, with its colour and legend label.
 
-    Categories that can occur in the same graph look different.
+    Two categories may be drawn alike only if they never occur in the same graph.
     """
 
     id: str
@@ -216,9 +216,10 @@ def _forest_of_boxes(profile: Profile) -> Forest:
 
 
 def _with_boxes(forest: Forest) -> Stacks:
-    """Returns a smaller copy of the stacks, with only what a flame graph needs.
+    """Returns a smaller copy of the call stacks, with only what a flame graph needs.
 
-    It keeps the roots and the nodes that can be drawn, and drops the arrays `unit` and `count`.
+    The copy keeps the root nodes and the nodes that can be drawn. It omits each node's translation
+    unit and count.
     """
     piece = restricted(forest.stacks, ~skipped_nodes(forest) | (forest.up == 0))
     return replace(piece, unit=ints(), count=floats())

@@ -35,8 +35,8 @@ __all__ = ["Focus", "focused"]
 _FAULTS = ("minor_faults", "major_faults")
 _MOST_PRORATED = 0.05  # of a metric; beyond it the figures are marked as estimates
 _NO_ACTIVITY = (
-    "no time range, thread or process can be selected in this profile: the data for that is "
-    "stored only when ctview 0.2 or later records or watches a single program"
+    "no time range, thread or process can be selected, because this profile lacks per-thread costs "
+    "over time. ctview 0.2 or later stores those only when it records or watches a single program"
 )
 
 
@@ -155,8 +155,9 @@ class _FocusedProfileBuilder:
     def _sampled(self, metric: str, pieces: list[Slices], places: Nodes, whole: Nodes) -> Nodes:
         """Scales the whole-run costs `whole` down to the selected time range and threads.
 
-        Each cost is multiplied by the fraction of its samples that is selected. `pieces` holds the
-        samples, and `places` maps a sample's `key` to its index in `whole`.
+        Each cost is multiplied by the fraction of its samples that lies in the selection. `pieces`
+        holds the samples, in several batches. `places[sample.key]` is the index in `whole` of the
+        cost that a sample belongs to.
         """
         rows = joined(pieces)
         everywhere = np.bincount(places[rows.key], rows.value, len(whole))
@@ -178,10 +179,11 @@ class _FocusedProfileBuilder:
         return self._sampled(metric, activity.stacks[metric], np.asarray(activity.nodes), whole)
 
     def _stacks(self, own: dict[str, Nodes]) -> tuple[Stacks, Nodes]:
-        """Returns the call stacks of the selected time range and threads, given self costs `own`.
+        """Builds the call stacks of the selected time range and threads.
 
-        Subtrees that cost nothing are removed, and a `(not sampled)` root is added for any cost
-        that no sample covers. Also returns each old node's new index, or -1 if it was removed.
+        `own` maps each metric to every stack node's self cost in the selection. Subtrees that cost
+        nothing are removed. A `(not sampled)` root is added for any cost that no sample covers.
+        Returns the stacks, and each old node's new index, or -1 if it was removed.
         """
         stacks, names = self._profile.stacks, self._entries.name
         roots = np.flatnonzero(np.asarray(stacks.up) == 0).tolist()
@@ -210,9 +212,9 @@ class _FocusedProfileBuilder:
     ) -> float:
         """Adjusts the sampled `costs` in place, so that they add up to the metric's exact total.
 
-        Cost that no sample covers goes to the indexes `unplaced`, which are placeholder rows such
-        as `(not sampled)`, in proportion to their whole-run costs in `whole`. Returns the cost that
-        is still unassigned.
+        `unplaced` holds the indexes of placeholder rows such as `(not sampled)`. Any cost that the
+        samples miss is divided among those rows, in proportion to their costs in the whole run
+        (`whole`). Returns the cost that could not be assigned to any row.
         """
         total, sampled = self._total[metric], costs.sum()
         missing, has_unplaced = total - sampled, whole[unplaced].sum() > 0
@@ -297,8 +299,8 @@ class _FocusedProfileBuilder:
         if self._prorated:
             warnings.append(
                 f"{NOTE}The figures are estimates: costs were stored in intervals of up to "
-                f"{clock(max(self._prorated.values()))}, and an interval that is only partly in "
-                "the selected time range counts in proportion"
+                f"{clock(max(self._prorated.values()))}. If the selected time range covers part of "
+                "an interval, that fraction of the interval's cost is counted"
             )
         return warnings + cut_warnings(part)
 

@@ -43,8 +43,8 @@ def own_code(profile: Profile) -> Profile:
 def _foreign_entries(profile: Profile) -> Nodes:
     """Returns a mask of the profile's table rows that are system or third-party code.
 
-    A template instantiation with no known file is classified like its template. That avoids reading
-    most names, which may be on disk.
+    A template instantiation with no known file gets the same answer as its template. This saves
+    reading the instantiations' names, which a large profile keeps on disk.
     """
     entries = profile.entries
     judged_as = np.arange(len(entries), dtype=np.int32)
@@ -63,9 +63,10 @@ def _foreign_entries(profile: Profile) -> Nodes:
 class _ChargeToOwnCode:
     """A rule for `relabelled` that moves the cost of library code to the user's code.
 
-    The cost goes to the nearest enclosing stack frame of the same kind, as from a library function
-    to its caller. If there is none, it goes to a new row `[library] NAME`, where NAME (the "payer")
-    is the nearest enclosing file or function of the user's own.
+    A library function's cost goes to its nearest caller in the user's code. Headers and templates
+    are treated likewise. If there is no such caller, the cost goes to a new row `[library] NAME`.
+    NAME is the nearest enclosing file or function of the user's, which this class calls the
+    "payer".
     """
 
     def __init__(self, profile: Profile, is_foreign: Nodes) -> None:

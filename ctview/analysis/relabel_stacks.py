@@ -31,10 +31,11 @@ _HIDDEN_VIEW = "hidden"
 
 
 class Relabelling(Protocol):
-    """A rule that says which table row each stack node should count towards.
+    """A rule that reassigns the costs of call stack nodes to other table rows.
 
-    That row's id is the node's "label". It must be in the same table as the node's original row, or
-    be `HIDDEN`, which passes the cost to the nearest ancestor in that table.
+    The rule gives each node a "label": the id of the row that gets the node's cost. The new row
+    must be in the same table as the node's original row. The special label `HIDDEN` passes the cost
+    to the node's nearest ancestor in that table.
     """
 
     entries: Entries  # a copy of the profile's, to which `labels` may append rows
@@ -46,9 +47,10 @@ class Relabelling(Protocol):
         """
 
     def origins(self, entries: Collection[int]) -> Some:
-        """Says which stacks must be read from disk to compute the relabelled rows `entries`.
+        """Returns the ids of the original rows whose costs may have moved to the rows `entries`.
 
-        Returns the ids of the original rows whose stacks are needed, or None if all are.
+        Only the stacks of those rows then need to be read from disk. None means that all are
+        needed.
         """
 
 
@@ -96,7 +98,7 @@ def _with_labels(forest: Forest, labels: Nodes, hidden_row: int) -> Stacks:
 
 @dataclass(eq=False)
 class _RelabelledDetails:
-    """A `Details` that reads a large profile's stacks from disk and applies a `Relabelling`."""
+    """Reads a large profile's call stacks from disk, and reassigns their costs by `rule`."""
 
     outline: Profile
     original: Details

@@ -42,10 +42,11 @@ class ThreadChoice:
         return included
 
     def owners(self, rows: Rows) -> Nodes:
-        """Returns the index of the thread that each row, a cost in a time interval, belongs to.
+        """Returns, for each of `rows`, the index of its thread in the profile's list of threads.
 
-        If the profile does not list that thread, the index is that of the catch-all thread (tid 0)
-        of its process, or else of the whole profile.
+        Each row is one thread's cost in one time interval. A thread that is not in the list maps to
+        a placeholder thread with tid 0. That is the placeholder for its process if there is one, or
+        else the one for the whole profile.
         """
         starts = np.array([thread.start for thread in self._threads])
         own = self._find(rows.pid, rows.tid)

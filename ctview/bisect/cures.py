@@ -27,7 +27,10 @@ class _Suspect(NamedTuple):
     needs_fast_math: bool = False
 
 
-_ROUNDING = "No sanitizer detects rounding: compare with higher precision, and check the tolerance."
+_ROUNDING = (
+    "No sanitizer detects rounding differences. Compare the results with a higher-precision run, "
+    "and check whether the test's tolerance is too tight."
+)
 _MEMORY = "-fsanitize=address,undefined"
 # -fno-tree-vectorize does not turn these two off if they were enabled explicitly.
 _NO_VECTORS = "-fno-tree-loop-vectorize -fno-tree-slp-vectorize"
@@ -84,8 +87,8 @@ _SUSPECTS = (
             "-no-vec",
             "-no-vec",
         ],
-        "A vectorized loop behaves differently: it sums in another order, or its arrays overlap, "
-        "are misaligned or are read past their end.",
+        "A loop behaves differently when vectorized. It may add numbers in another order. Or its "
+        "arrays may overlap, be misaligned, or be read past their end.",
         f"{_MEMORY}, which finds memory errors, but not a changed order of summation",
     ),
     _Suspect(
@@ -121,10 +124,10 @@ _FAST_MATH = re.compile(
 
 
 def cures_for(compiled: Compiled, bad: Sequence[str]) -> Iterator[list[Cure]]:
-    """Yields the options to try on a file that fails at the `bad` flags.
+    """Yields the compiler options that might fix a file which fails with the `bad` flags.
 
-    Each item lists the spellings of one option for different versions of the file's compiler. An
-    unknown compiler gets GCC's options.
+    Each yielded list holds alternative spellings of one option, for different versions of the
+    file's compiler. For an unknown compiler, GCC's options are used.
     """
     is_intel = bool(re.match(r"ifx|ifort|icp?[xc]", compiled.compiler))
     if is_intel:

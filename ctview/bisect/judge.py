@@ -26,7 +26,7 @@ _MOST_RUNS_TO_DECIDE = 60
 _ADVICE = (
     "Make the test repeatable. If the bug appears only sometimes, make the test run several times "
     "and fail if any run fails. If the test can fail for unrelated reasons, make it exit with "
-    "status 125 in those cases, which means that it cannot tell"
+    "status 125 in those cases, so that bisect treats the run as inconclusive"
 )
 
 
@@ -81,12 +81,13 @@ class Judge:
         return bool(verdicts[FAILS]) if verdicts[FAILS] or verdicts[PASSES] else None
 
     def confirms(self, failing: Mix, passing: Mix) -> bool:
-        """Returns whether new runs prove that the test fails more often with the flags `failing`.
+        """Returns whether new test runs show that `failing` fails more often than `passing`.
 
-        Each run picks `failing` or `passing` at random, and predicts the result from that choice.
-        If the flags make no difference, the prediction is right half of the time, however flaky the
-        test is. Runs continue until the likelihood ratio reaches a threshold N, which happens by
-        chance with a probability of at most 1/N.
+        Both arguments are choices of flags for the build. Each run uses one of the two at random,
+        and predicts a failure for `failing` and a pass for `passing`. If the flags make no
+        difference, half of the predictions are right, however flaky the test is. The answer is True
+        once the results are N times likelier if the flags matter than if they do not. The chance of
+        a false True is then at most 1/N.
         """
         if (failing.key, passing.key) in self._confirmed:
             return True
@@ -113,11 +114,11 @@ class Judge:
         return False
 
     def measure_flakiness(self) -> None:
-        """Measures how often the test fails with the --good flags for all files, and with --bad.
+        """Measures the test's failure rate with the --good flags, and with the --bad flags.
 
-        From then on, `fails` repeats the test until the results fit one of these two rates. Each
-        further call makes `fails` demand more evidence. Raises CtviewError if the two rates are too
-        close to tell apart.
+        Afterwards the method `fails` repeats the test until the results fit one of these two rates.
+        Calling `measure_flakiness` again makes `fails` require more evidence. Raises CtviewError if
+        the two rates are too close to tell apart.
         """
         if self._rates:
             self._odds_to_decide *= 10
@@ -133,7 +134,7 @@ class Judge:
         self._rates = rates[0], rates[1]
 
     def describe_flakiness(self) -> str:
-        """Returns a phrase that says how often the test failed with all-good and all-bad flags."""
+        """Returns a phrase on how often the test failed with the --good flags, and with --bad."""
         parts = []
         for end in (self.good_end, self.bad_end):
             verdicts = self.sample(end, 0)
@@ -148,10 +149,11 @@ class Judge:
         )
 
     def _fails_by_rate(self, mix: Mix, seen: Counter[str], good: float, bad: float) -> bool | None:
-        """Returns whether the flags fail a flaky test, by a sequential probability ratio test.
+        """Decides whether a build with the flags `mix` has the bug, when the test is flaky.
 
-        `good` and `bad` are the failure rates with all-good and all-bad flags, and `seen` counts
-        the results so far. Returns None if the runs do not decide it.
+        The test is repeated, as a sequential probability ratio test. `good` and `bad` are its
+        failure rates when all files have the --good flags, or the --bad flags. `seen` counts the
+        results so far. Returns None if the runs are inconclusive.
         """
         for _ in range(_MOST_RUNS_TO_DECIDE):
             evidence = seen[FAILS] * log(bad / good) + seen[PASSES] * log((1 - bad) / (1 - good))
@@ -228,7 +230,7 @@ class Progress:
         self._save()
 
     def record(self, mix_key: str, fails: bool) -> None:
-        """Saves whether the test failed with the choice of flags that has this key."""
+        """Saves whether the test failed for the choice of flags whose digest is `mix_key`."""
         self._current[mix_key] = fails
         self._save()
 

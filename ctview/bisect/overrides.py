@@ -32,10 +32,10 @@ class Override(NamedTuple):
 
 
 def safe_flags(request: Request) -> tuple[list[str], list[str]]:
-    """Returns (flags to append to cancel the --bad flags, --bad flags that cannot be cancelled).
+    """Works out how to undo the --bad flags for one file by appending flags to its command.
 
-    Appending the --good flags alone is not enough: a later -O1 replaces -O3, but leaves -ffast-math
-    on.
+    Returns (the flags to append, the --bad flags that no appended flag can undo). Appending the
+    --good flags alone is not enough: a later -O1 replaces -O3, but leaves -ffast-math on.
     """
     replaced = set(map(_setting_of, request.good))
     extra = [flag for flag in request.bad if _setting_of(flag) not in replaced]
@@ -72,8 +72,8 @@ def _override_for(entry: Compiled, compiled: list[Compiled], flags: list[str]) -
         return Override(entry.file, obstacle=obstacle)
     if entry.uses_precompiled_header:
         obstacle = (
-            "The file uses a precompiled header, which is valid for only one set of flags, so the "
-            "file must include the plain header instead."
+            "The file uses a precompiled header, which is valid for only one set of flags. To get "
+            "other flags, the file must include the header's source instead."
         )
         return Override(entry.file, obstacle=obstacle)
     if target := _cmake_target(entry):

@@ -15,10 +15,11 @@ from ctview.output.report import Code, Heading, Note, Paragraph, Report, Section
 
 
 def bisect_report(result: Result, request: Request, objects: str) -> Report:
-    """Returns the report: the failing files, the options that fix them, and build-file lines.
+    """Returns the report of `ctview bisect`.
 
-    `objects` is the closing sentence, which says whether the object files and other outputs of the
-    search's builds were removed.
+    It lists the failing files, the options that fix them, and lines to add to CMakeLists.txt or the
+    makefile. `objects` is the report's closing sentence. It says whether the object files and other
+    outputs that bisect built have been removed.
     """
     good, bad = shlex.join(request.good), shlex.join(request.bad)
     count = len(result.culprits)
@@ -32,8 +33,8 @@ def bisect_report(result: Result, request: Request, objects: str) -> Report:
         warnings += _untested_cures(culprit)
     if lasting:
         warnings.append(
-            f"Appending the good flags does not undo {shlex.join(lasting)}; remove that from the "
-            "compile commands of these files yourself"
+            f"Appending the good flags does not undo {shlex.join(lasting)}; you must remove that "
+            "from the compile commands of the failing files yourself"
         )
 
     def sections() -> Iterator[Section]:
@@ -67,9 +68,9 @@ def _untested_cures(culprit: Culprit) -> Iterator[str]:
     if options := ", ".join(cure.option for cure in culprit.refused):
         checks = "; ".join(dict.fromkeys(cure.confirm for cure in culprit.refused))
         yield (
-            f"{name} is untested with {options}, because the build then fails. The compiler may "
-            "lack the option, or C++ modules may need it in all files. "
-            f"To check for the kind of bug that the option would hide: {checks}"
+            f"{name} is untested with {options}: bisect tried that as a fix, but the build failed. "
+            "The compiler may lack the option, or C++ modules may require the same option in all "
+            f"files. To look for the kind of bug that the option works around: {checks}"
         )
     if options := ", ".join(cure.option for cure in culprit.undecided):
         yield f"The test results do not show whether {options} fixes {name}"
@@ -82,8 +83,8 @@ def _culprit_sections(culprit: Culprit, bad: str) -> Iterator[Section]:
         yield Note(f"The test fails only if the bad flags are also used for {others}.")
     if not culprit.cures:
         yield Note(
-            f"None of the compiler options tried fixes this file at {bad}. Build the whole program "
-            "with -fsanitize=address,undefined before you suspect the compiler."
+            f"None of the compiler options that bisect tried fixes this file at {bad}. Before you "
+            "suspect a compiler bug, test the whole program with -fsanitize=address,undefined."
         )
     elif culprit.needs_all:
         yield Note("No single option fixes this file, but the following options together do.")

@@ -27,8 +27,8 @@ _ATTEMPTS = 4  # how often to search before giving up on a confirmed result
 _RUNS_BEFORE_REFUSING = 8  # if the good flags fail, or the bad flags pass
 _RUNS_OF_THE_REST = 4  # with only the culprits at the good flags
 _LTO = (
-    "The build uses link-time optimization, which optimizes files together, whatever flags each "
-    "was compiled with; add -fno-lto to both --good and --bad, or turn it off in the build"
+    "The build uses link-time optimization, which optimizes all files together and so defeats "
+    "per-file flags; add -fno-lto to both --good and --bad, or turn it off in the build"
 )
 
 
@@ -65,9 +65,9 @@ def minimal(
 ) -> list[str] | None:
     """Finds a minimal subset of `pool` for which the predicate `holds` is true, by bisection.
 
-    `holds` must be true for the whole pool and false for an empty list. Its second argument is an
-    estimate of the steps left. It may return None for "inconclusive"; if that happens too often,
-    the result is None.
+    `holds(subset, steps_left)` must be true for the whole pool and false for an empty list.
+    `steps_left` estimates how many bisection steps remain. `holds` may return None for
+    "inconclusive". If it does so too often, this function returns None.
     """
     needed: list[str] = []
     while pool:
@@ -152,9 +152,9 @@ def _check_end(judge: Judge, end: Mix, expected: str) -> None:
         files = counted(len({entry.file for entry in session.compiled}), "file")
         hint = (
             f" in {counted(verdicts[PASSES], 'run')}. If the test is flaky, make it run several "
-            "times and fail if any run fails. The flags were added to the compiles of only "
-            f"{files}, and to no link command; if the program has more files, make the build "
-            "command start with a clean step"
+            "times and fail if any run fails. bisect added the flags when compiling "
+            f"{files}, and never adds them when linking. If the program has more files than that, "
+            "make the build command start with a clean step"
         )
     name = "good" if expected == PASSES else "bad"
     raise CtviewError(f"with the {name} flags ({' '.join(end.others)}) {cause}{output}{hint}")

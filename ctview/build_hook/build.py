@@ -139,9 +139,9 @@ class HookedBuild:
         if not compiled:
             raise CtviewError(
                 "ctview saw no compile in the build. The build command must compile everything, as "
-                "`make clean && make` does. The compiler must have its usual name, run on this "
-                "machine, be dynamically linked, inherit the environment, and read its source from "
-                "a file"
+                "`make clean && make` does. For ctview to intercept it, the compiler must have a "
+                "standard name such as gcc, run on this machine, be dynamically linked, inherit "
+                "the environment, and read its source from a file"
             )
         self.compiled = compiled
         return 0
@@ -183,7 +183,8 @@ class HookedBuild:
 def _sources_with_untracked_products(logged: list[Compiled]) -> Iterator[str]:
     """Yields the source files whose timestamps must be updated to force a recompile.
 
-    For these, deleting the compiler's output may not make the build tool run the compile again.
+    Normally ctview forces a recompile by deleting the object file. That does not work if the object
+    file is already gone, or if the build tool tracks another file, such as a stamp file.
     """
     ninja_logs = {folder: _ninja_outputs(folder) for folder in {entry.folder for entry in logged}}
     for entry in logged:

@@ -30,10 +30,11 @@ _ASSEMBLER_READS = re.compile(rb'\.(incbin\b|include\s*\\?")')
 
 
 def identify_compiler(program: str, state: str) -> str | None:
-    """Returns GCC, CLANG, the name of another vendor's compiler, or None for any other program.
+    """Returns which compiler `program` is: GCC, CLANG or another vendor's program name.
 
-    A wrapper such as mpicc or ccache gives None, because ctview also intercepts the compiler that
-    the wrapper starts. The `--version` output is cached in the folder `state`.
+    Returns None if it is not a compiler. A wrapper such as mpicc or ccache also gives None, because
+    ctview intercepts the real compiler that the wrapper starts. The `--version` output is cached in
+    the folder `state`.
     """
     names = [os.path.basename(path) for path in (program, os.path.realpath(program))]
     for name in names:

@@ -26,10 +26,11 @@ _VARIABLES_IN_KEY = (
 
 
 def exit_if_cached() -> tuple[str, str]:
-    """Restores the outputs of the intercepted command from the cache and exits, if possible.
+    """Exits the process if the intercepted compiler command's outputs can be restored from cache.
 
-    On a cache miss, returns the arguments for `wrapper.run`. `sys.argv[1:]` holds the path of the
-    intercepted program, followed by its own argv.
+    On a cache miss, returns the arguments for `wrapper.run`: ctview's state folder, and the file in
+    which to save the command's cache key. `sys.argv[1:]` holds the path of the intercepted program,
+    followed by its own argv.
     """
     state = os.environ[STATE]
     call = os.path.join(state, OBJECTS, f"{cache_key(sys.argv[1:])}.call")
@@ -97,9 +98,10 @@ def note_product(state: str, path: str) -> None:
 
 
 def note_make_targets(state: str) -> None:
-    """Records the make target whose recipe started this process, and those of parent makes.
+    """Records the make target that this process is building, and the targets of any parent makes.
 
-    ctview later makes these targets out of date, so that the next build runs their recipes again.
+    ctview later marks these targets as out of date, so that the next build runs their recipes
+    again.
     """
     process, targets = "self", set()
     while True:

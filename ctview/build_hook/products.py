@@ -72,8 +72,8 @@ def mark_as_changed(sources: Iterable[str]) -> None:
     """Updates the timestamps of source files, so that the build tool recompiles them.
 
     This is for sources whose object files cannot be found and deleted. `sources` must be in compile
-    order. The first gets the newest time, so that a generated source stays older than the sources
-    of its generator.
+    order, and earlier ones get newer timestamps. That way a code generator's sources stay newer
+    than the files that it generated, which are therefore generated again.
     """
     for source in reversed(dict.fromkeys(sources)):
         now = time.time_ns()
@@ -122,9 +122,10 @@ def _restore_archives(state: str) -> list[str]:
 def _outdate_make_targets(state: str) -> list[str]:
     """Forces make to rerun the recipes that compiled or linked during the last build.
 
-    Their targets may be stamp files or copies of object files. An empty target file is removed. Any
-    other only gets an old timestamp, because the build may need it (a generated makefile, for
-    example) in order to start. Returns the targets that could not be changed.
+    The targets of those recipes may be stamp files or copies of object files. An empty target file
+    is removed. A non-empty one is kept but gets an old timestamp, because the next build may need
+    it in order to start (a generated makefile, for example). Returns the targets that could not be
+    changed.
     """
     left = []
     for target in take_list(state, TARGETS):

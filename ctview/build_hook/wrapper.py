@@ -198,7 +198,8 @@ def _build_object(compile_: Compile, state: str, call: str | None) -> str:
 def _rule_fields(compile_: Compile) -> dict[str, object]:
     """Returns the fields of a compile's log entry (`Compiled`) that describe its build rule.
 
-    They must be read before ctview changes the compile's options.
+    Examples are the make target and whether a precompiled header is used. Call this before ctview
+    changes the compile's options.
     """
     return {
         "make_folder": os.environ.get(MAKE_FOLDER, ""),

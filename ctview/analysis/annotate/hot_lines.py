@@ -54,11 +54,12 @@ class HotLines:
 def hot_lines(
     profile: Profile, metric: str | None, finder: SourceFinder, wanted: Sequence[int] = ()
 ) -> HotLines:
-    """Returns excerpts of the user's costliest source files or, if there are none, of libraries.
+    """Returns excerpts of the costliest source files, for a report.
 
-    A profile can name any path, so a file is quoted only if its real path has a source-file suffix.
-    `wanted` holds the ids of table rows whose source lines come first, and are shown even if they
-    have no cost.
+    Library files are quoted only if none of the user's own files is found. A file is quoted only if
+    its real path has a source-file suffix, because a profile can name any path. `wanted` holds the
+    ids of table rows, such as functions, that must be shown. Their source lines come first, even if
+    they have no cost.
     """
     pinned = {}
     for entry in wanted:
@@ -110,10 +111,10 @@ def hot_lines(
 def _own_line(
     profile: Profile, entry: int, metric: str | None, finder: SourceFinder
 ) -> Found | None:
-    """Returns the source line of the user's code that best represents a row, such as a function.
+    """Returns the line of the user's source code to show for the table row `entry`.
 
-    That is the costliest line inside the row `entry`, or else the row's own location. Returns None
-    if all candidates are in system files or cannot be found.
+    For a row such as a function, this is its costliest line, or else the row's own location. Lines
+    in system files are skipped. Returns None if no line is found.
     """
     candidates = [entry]
     if "lines" in profile.views and profile.entries.view[entry] not in ("lines", "includes"):
@@ -141,9 +142,10 @@ def _costliest(profile: Profile, view: str, metric: str | None) -> list[int]:
 def _places(
     profile: Profile, ranked: dict[str, list[int]], finder: SourceFinder
 ) -> Iterator[tuple[int, Found | Missing | None]]:
-    """Yields (row id, source location) for the rows in `ranked`, which lists them by table name.
+    """Looks up table rows in the source code, and yields (row id, source location) for each.
 
-    If `ranked` has the table `lines`, only the rows of `lines` and `includes` are yielded.
+    `ranked` maps a table name to the ids of its rows. If it has the table of source lines
+    (`lines`), only that table and the table of `#include` lines (`includes`) are looked up.
     """
     for view, entries in ranked.items():
         if view in ("lines", "includes") or "lines" not in ranked:

@@ -63,8 +63,8 @@ def line_instructions(
 def _candidates(profile: Profile, finder: SourceFinder) -> list[tuple[Path, str | None]]:
     """Returns (path, build id) for each binary to disassemble.
 
-    The id comes from `identity_of` at recording time, and reveals a rebuild. It is None for the
-    file given with --binary.
+    The build id was saved when the program was recorded, so a different id today means that the
+    binary was rebuilt. The id is None for the file given with --binary.
     """
     if finder.binary:
         return [(finder.binary, None)]

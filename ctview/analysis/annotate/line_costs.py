@@ -35,7 +35,7 @@ def locate(profile: Profile, entry: int, finder: SourceFinder) -> Found | Missin
 
 
 def is_in_file(place: Found | Missing | None, path: Path) -> TypeGuard[Found]:
-    """Returns whether a source lookup found exactly one place, and that is in the file `path`."""
+    """Returns whether the source location `place` is unambiguous and lies in the file `path`."""
     return isinstance(place, Found) and place.path == path and not place.is_one_of_several
 
 
@@ -127,9 +127,10 @@ def _function_costs(
 def costs_by_line(
     profile: Profile, path: Path, lines: Sequence[str], finder: SourceFinder
 ) -> tuple[dict[int, dict[str, float]], dict[int, dict[str, float]]]:
-    """Returns the self costs and the total costs of a file's lines, each as {line: {metric: cost}}.
+    """Returns (self costs, total costs) of a source file's lines, each {line: {metric: cost}}.
 
-    Unlike `line_costs`, this has no time limit for finding functions in the source by name.
+    If the profile has no costs per line, functions are found by searching the source for their
+    names. That search has no time limit here, whereas `line_costs` sets one.
     """
     entries, placed = profile.entries, []
     if "lines" in profile.views:

@@ -27,13 +27,14 @@ from ctview.toolchain.languages import OTHER_LANGUAGES, is_fixed_form, is_fortra
 NO_CODE = "∅"
 _RENUMBERED = re.compile(r"\s*+#\s*+(?:line\s++)?\d")
 _KEEP_IN_C = (
-    "To keep the loop without printing a result, read through a volatile pointer, or pass each "
-    'value to asm volatile("" : : "r"(value)). Read the input of the loop at run time, so that the '
-    "compiler cannot precompute the result."
+    "To keep the loop from being optimized away without printing a result, read through a volatile "
+    'pointer, or pass each value to asm volatile("" : : "r"(value)). Also read the input of the '
+    "loop at run time, so that the compiler cannot precompute the result."
 )
 _KEEP_IN_FORTRAN = (
-    "To keep the loop without printing a result, declare the variable that it assigns VOLATILE. "
-    "Read the input of the loop at run time, so that the compiler cannot precompute the result."
+    "To keep the loop from being optimized away without printing a result, declare its result "
+    "variable VOLATILE. Also read the input of the loop at run time, so that the compiler cannot "
+    "precompute the result."
 )
 
 
@@ -116,13 +117,13 @@ def _finding(path: Path, code: FileCode, function: str, loop: Statement, advice:
     evidence = (
         f"No instruction in {code.binary.name} comes from {place}, although {owner} was compiled. "
         "Either nothing uses the loop's result, or the compiler got the result without looping, "
-        "or it proved that the loop never runs. Timing it measures nothing."
+        "or the loop can never run. A benchmark of this loop measures nothing."
     )
     if any(line in code.spans for line in range(loop.first, loop.last + 1)):
         lost = "The work of the loop"
         evidence = (
-            f"Of {place}, only the loop counter has instructions in {code.binary.name}. "
-            "Most likely nothing uses its result. Timing it measures an empty loop."
+            f"In the loop at {place}, only the counter has instructions in {code.binary.name}. "
+            "Most likely nothing uses the loop's result. A benchmark would time an empty loop."
         )
     title = f"{lost} at {path.name}:{loop.first} was optimized away."
     action = f"Print a sum of what the loop at {path.name}:{loop.first} computes"

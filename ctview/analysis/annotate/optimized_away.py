@@ -63,11 +63,11 @@ class _StatementChecker:
         self._verdicts = Verdicts()
 
     def judge(self, bodies: Sequence[Body]) -> Verdicts:
-        """Decides which statements of these functions have machine code, and which were removed.
+        """Decides which statements of the functions `bodies` the compiler optimized away.
 
-        Statements count as removed only in a function that has some machine code, or that a removed
-        statement called. Any other function without code may simply be unused, or merged with an
-        identical function.
+        A function with no machine code at all is normally not reported: it may simply be unused, or
+        merged with an identical function. The exception is a function called by a statement that
+        was itself optimized away.
         """
         namesakes = Counter(body.name for body in bodies)
         pending, absent = [], {}
@@ -182,10 +182,11 @@ class _StatementChecker:
     def _maybe_absorbed(
         self, statements: list[Statement], shared: set[Statement]
     ) -> set[Statement]:
-        """Returns the assignments whose instructions may be attributed to another statement.
+        """Returns the assignments that may only seem to have been optimized away.
 
-        That happens if a statement that was not optimized away uses the assigned value, or if one
-        store instruction sets several consecutive struct members.
+        The line table may attribute their instructions to another statement, in two cases. A
+        surviving statement uses the assigned value. Or one store instruction sets several
+        consecutive struct members.
         """
         absorbed, used = set(), set[str]()
         for statement in reversed(statements):
@@ -244,7 +245,10 @@ def _maybe_inactive(lines: Sequence[str], mentioned: _Lines) -> set[int]:
 
 
 def _start(statement: Statement) -> tuple[str, ...]:
-    """Returns the tokens that name what a statement calls or assigns to."""
+    """Returns a statement's tokens before the first `(`, `[`, `=` or `<<`.
+
+    They name the function that is called, or the variable that is assigned.
+    """
     return tuple(takewhile(lambda word: word not in ("(", "[", "=", "<<"), statement.words))
 
 
@@ -280,9 +284,9 @@ def _called(words: list[str]) -> Iterator[str]:
 
 
 def _is_counted(statement: Statement) -> bool:
-    """Returns whether a statement is a loop that advances a counter in its header.
+    """Returns whether a statement is a counting loop, such as `for (...; ...; i++)`.
 
-    A `while` loop does not count, because its body may be folded into its condition.
+    `while` loops are excluded, because the compiler may merge their body into their condition.
     """
     words = statement.words
     has_step = len(words) > 1 and "while" not in words and words[-2:] != [";", ")"]
@@ -290,7 +294,10 @@ def _is_counted(statement: Statement) -> bool:
 
 
 def _only_counts(statement: Statement) -> bool:
-    """Returns whether a statement is scalar arithmetic, which may be folded into a loop counter."""
+    """Returns whether a statement is plain arithmetic, with no memory read and no call.
+
+    The compiler may merge such a statement into the update of a loop counter.
+    """
     words = statement.words
     reads = any(a in ("=", "+=") and b == "*" for a, b in pairwise(words))
     return statement.kind == "plain" and not reads and _READS_OR_CALLS.isdisjoint(words)

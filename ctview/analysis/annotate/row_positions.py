@@ -1,4 +1,4 @@
-"""Fills in the source position of each row, for printed reports."""
+"""Fills in the source file and line of each table row, such as a function, for printed reports."""
 
 from dataclasses import replace
 
@@ -18,6 +18,6 @@ def with_positions(profile: Profile, finder: SourceFinder) -> Profile:
         if isinstance(found, Found) and not found.is_one_of_several:
             entries.file[entry], entries.line[entry] = str(found.path), found.line or 0
             if found.guess:
-                note = f"The position is a guess: {found.guess}."
+                note = f"The source location is a guess: {found.guess}."
                 entries.notes[entry] = f"{entries.notes.get(entry, '')} {note}".strip()
     return replace(profile, entries=entries)

@@ -64,11 +64,11 @@ class GraphBatch:
         return depth, arrival
 
     def only_through(self, lines: Nodes) -> Iterator[tuple[Nodes, Nodes, Nodes]]:
-        """Finds the files that are reached only through one `#include` line.
+        """Finds the headers that would no longer be read if a single `#include` line were deleted.
 
-        `lines` has the line id of each edge, or NONE for an edge to ignore. Yields three parallel
-        arrays: a line, a node that is unreachable without that line, and whether the line includes
-        that node directly.
+        `lines` gives the id of the source line of each graph edge, or NONE for an edge to ignore.
+        Yields three parallel arrays: the id of the deleted line, the graph node of a header that
+        becomes unreachable, and whether the line includes that header directly.
         """
         # Only a line on the shortest path to a node can be on every path. So each node gets a bit
         # for each step of that path, which is set once another path is found to avoid the step.
@@ -100,10 +100,11 @@ class GraphBatch:
             yield ways.take(places), nodes, first + places % _STEPS + 1 == depth[nodes]
 
     def _path_lines(self, lines: Nodes, depth: Nodes, arrival: Nodes, first: int) -> Nodes:
-        """Returns a matrix of the ids of the `#include` lines on the shortest path to each file.
+        """Returns a matrix of the `#include` lines on the shortest include chain to each file.
 
-        It has a row for each graph node, and a column for each of 16 steps, starting at step
-        `first`. `depth` and `arrival` are the results of `search`.
+        Item [n, k] is the id of the line at step `first + k` of the chain to graph node n, or NONE.
+        There are 16 columns. `lines` gives the line id of each edge. `depth` and `arrival` come
+        from `search`: each node's distance, and the edge by which it was reached.
         """
         ways = np.full((len(depth), _STEPS), NONE, np.int32)
         for step in range(first, depth.max()):

@@ -29,8 +29,8 @@ class Chain(NamedTuple):
 def chains(profile: Profile, entry: int, most: int | None = None) -> tuple[list[Chain], Costs, int]:
     """Returns the costliest include or instantiation chains that lead to a header or template.
 
-    The result is the chains, their costs, and the total number of chains. A chain that occurs in
-    many source files counts once.
+    `entry` is the row id of the header or template. The result is (up to `most` chains, their
+    costs, the number of chains that exist). A chain that occurs in many source files counts once.
     """
     profile = around(profile, [entry])
     forest, view = profile.forest, profile.entries.view[entry]
@@ -62,7 +62,7 @@ def chains(profile: Profile, entry: int, most: int | None = None) -> tuple[list[
 
 
 def chain_label(entries: Entries, chain: Chain) -> str:
-    """Formats an include or instantiation chain briefly, without the entry that it leads to."""
+    """Formats an include or instantiation chain briefly, omitting its final header or template."""
     names = [
         PurePosixPath(entries.name[e]).name if entries.view[e] in PATH_VIEWS else entries.name[e]
         for e in chain.steps[:-1] or chain.steps
@@ -75,7 +75,8 @@ def chain_label(entries: Entries, chain: Chain) -> str:
 def _fingerprints(forest: Forest, nodes: Nodes, codes: list[int]) -> Nodes:
     """Hashes the include or instantiation chain that leads to each of the stack nodes `nodes`.
 
-    Only ancestors of the kinds in `codes`, such as headers, count. An empty chain hashes to 0.
+    A node's chain consists of its ancestors of certain kinds, such as headers. `codes` holds the
+    numeric codes of those kinds. An empty chain hashes to 0.
     """
     prints = np.zeros(len(nodes), np.uint64)
     is_step = np.isin(np.arange(len(forest.codes)), codes)

@@ -65,10 +65,11 @@ def rebuild_time(profile: Profile, file: int) -> float | None:
 
 
 def shortest_chains(graph: IncludeGraph, file: int) -> list[Way]:
-    """Returns the shortest include chains from the user's code to a header, most common first.
+    """Returns the shortest include chains from the user's code to the header `file`.
 
-    For a library header, a chain starts in each of the user's files that reaches the header through
-    library headers alone. For one of the user's own headers, a chain starts in each source file.
+    If `file` is one of the user's own headers, each chain starts at a translation unit's main
+    source file. If it is a library header, each chain starts at a file of the user's, and continues
+    only through library headers. The chain found in the most translation units comes first.
     """
     own, counts = own_files(graph), Counter[tuple[int, ...]]()
     for batch in batches(graph, _reading(graph, file)):
@@ -82,10 +83,11 @@ def shortest_chains(graph: IncludeGraph, file: int) -> list[Way]:
 
 
 def other_way(graph: IncludeGraph, directive: int) -> Way | None:
-    """Returns the shortest include chain that still reaches a header if one `#include` is deleted.
+    """Returns how a header would still be included if the `#include` `directive` were deleted.
 
-    The chain starts in a source file. Returns None if no translation unit that reaches the
-    directive has another chain.
+    The result is the shortest remaining include chain from a source file to that header. Only the
+    translation units that process the directive are searched. Returns None if they have no other
+    chain.
     """
     on_line, header = _on_line(graph, directive), graph.header[directive]
     ways = Counter[tuple[int, ...]]()
@@ -113,7 +115,8 @@ def brought_in(graph: IncludeGraph, directive: int) -> dict[int, list[int]]:
 def line_savings(profile: Profile, file: int) -> dict[int, LineSaving]:
     """Returns what deleting each `#include` line of a file would save, by line number.
 
-    This is a fast lookup. The result is empty for a library file, whose lines are not ranked.
+    This is a fast lookup. The result is empty for a library file, because savings are estimated
+    only for the user's own files.
     """
     graph, costs = profile.includes, profile.entries.costs
     if graph is None or is_system_path(graph.files[file]):
@@ -148,10 +151,11 @@ def _reading(graph: IncludeGraph, file: int) -> list[UnitIncludes]:
 def _followed(
     batch: GraphBatch, nodes: Nodes, arrival: Nodes, back: Nodes
 ) -> list[tuple[int, ...]]:
-    """Returns the chain of `#include` directive ids from each node back to a search's start.
+    """Reconstructs the include chains that `GraphBatch.search` found to the graph nodes `nodes`.
 
-    `arrival` has the edge by which `GraphBatch.search` reached each node, and `back` has the node
-    that each edge came from.
+    Each chain is a tuple of `#include` directive ids, from the node back to where the search began.
+    `arrival[n]` is the edge by which node n was reached. `back[e]` is the node from which the
+    search followed edge e.
     """
     chains = []
     for node in nodes.tolist():

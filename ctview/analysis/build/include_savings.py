@@ -21,8 +21,8 @@ def own_files(graph: IncludeGraph) -> Nodes:
 def line_ids(graph: IncludeGraph) -> Nodes:
     """Returns an id for the source line of each `#include` directive, or NONE if it is unknown.
 
-    The id is the first directive on that line. A line has several directives if it resolves to
-    different files in different translation units.
+    One `#include` line can resolve to different headers in different translation units. The graph
+    then has several directives for that line. The line's id is the id of the first of them.
     """
     lines = np.asarray(graph.line)
     keys = np.asarray(graph.includer, np.int64) << 32 | lines
@@ -50,10 +50,10 @@ def readers(graph: IncludeGraph, times: Mapping[str, Nodes]) -> Costs:
 def savings(graph: IncludeGraph, weights: Mapping[str, Nodes]) -> tuple[list[int], Costs]:
     """Estimates what deleting each of the user's `#include` lines would save.
 
-    `weights` maps each metric to the cost of reading each file once. Returns the lines that save
-    anything, each as the id of its first directive, and a `Costs` row for each line. Its `count` is
-    the number of translation units that would read fewer files, and its `total` is the summed cost
-    of the files that they would no longer read.
+    `weights` maps each metric to an array with the cost of reading each file once. Returns
+    (directive ids, costs), with one item for each line whose deletion saves anything. In the costs,
+    `count` is the number of translation units that would read fewer files. `total` is the summed
+    cost of the files that would no longer be read.
     """
     lines = np.where(own_files(graph)[np.asarray(graph.includer)], line_ids(graph), NONE)
     count = np.zeros(len(lines))

@@ -12,10 +12,10 @@ from ctview.model.profile import Profile
 
 
 def line_verdict(profile: Profile, file: int, line: int, metric: str | None) -> str:
-    """Returns sentences on what deleting an `#include` saves, and how else its header is included.
+    """Describes in a few sentences what deleting the `#include` at `line` of `file` would save.
 
-    Returns "" unless the line is an `#include` in the user's code. This is slow, as it scans every
-    translation unit.
+    The text also names any other include chain to the same header. Returns "" unless the line is an
+    `#include` in the user's code. This is slow, as it scans every translation unit.
     """
     graph, saving = profile.includes, line_savings(profile, file).get(line)
     if graph is None or saving is None:
@@ -23,7 +23,7 @@ def line_verdict(profile: Profile, file: int, line: int, metric: str | None) -> 
     header = os.path.basename(graph.files[graph.header[saving.directive]])
     way = other_way(graph, saving.directive)
     anyway = f"{header} is also included through {route_of(graph, way)}." if way else ""
-    scanned = " The includes are estimated from a source scan." if graph.is_estimated else ""
+    scanned = " The include graph is estimated by scanning sources." if graph.is_estimated else ""
     if saving.entry is None and graph.is_partial:
         return f"The include graph is incomplete, so the saving is unknown. {anyway}".strip()
     if saving.entry is None:
@@ -35,6 +35,6 @@ def line_verdict(profile: Profile, file: int, line: int, metric: str | None) -> 
     return (
         f"Deleting it saves {time}: {counted(saving.units, 'unit')} would read "
         f"{bound}{counted(files, 'fewer header')}. "
-        "The code may need it; `ctview tune` checks that."
+        "The code may need this #include to compile; `ctview tune` checks that."
         f"{anyway and f' Elsewhere {anyway}'}{scanned}"
     )

@@ -57,7 +57,11 @@ class Schedule:
 
     @property
     def elapsed(self) -> float:
-        """Returns the build's elapsed seconds, or else the time from the first job to the last."""
+        """Returns the build's elapsed seconds.
+
+        If the profile lacks them, this is the time from the first job's start to the last job's
+        end.
+        """
         return self.profile.elapsed or self.length
 
     @cached_property
@@ -110,9 +114,10 @@ class Schedule:
         return sum(unit.duration for unit in self.critical)
 
     def best_elapsed(self, width: int | None = None) -> float:
-        """Returns the shortest possible build time with `width` parallel jobs, or with no limit.
+        """Returns a lower bound on the build's seconds if `width` jobs could run at once.
 
-        Time during which no job ran is assumed to stay the same.
+        A `width` of None means any number of jobs. Time during which no job ran is assumed to stay
+        the same.
         """
         jobs = max(self.critical_length, self.work / width if width else 0)
         return min(self.elapsed, max(0, self.elapsed - self.busy) + jobs)

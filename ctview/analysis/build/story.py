@@ -47,7 +47,7 @@ def story(plan: Schedule, *, brief: bool = False) -> Iterator[str]:
             f"and {_seconds(plan.best_elapsed())} with any number."
         )
     else:
-        yield "No critical path: the dependencies between jobs are not known."
+        yield "The critical path is unknown: the profile does not say which job depends on which."
     if peak := plan.memory_peak:
         jobs = [_name(plan, job, brief) + status_mark([job]) + _memory(job) for job in peak.jobs]
         names = first_few(jobs, _NAMED) or "no recorded job was running then"
@@ -55,9 +55,10 @@ def story(plan: Schedule, *, brief: bool = False) -> Iterator[str]:
 
 
 def path_caveat(plan: Schedule) -> str:
-    """Returns a caveat to print after a build's critical path, or "" if none is needed.
+    """Returns " (estimated from files)" if a build's critical path is an estimate, or else "".
 
-    One is needed if the jobs' dependencies were inferred from their files, not read from ninja.
+    It is an estimate if ctview inferred the dependencies between jobs from the files that the jobs
+    read and wrote. Dependencies that were read from ninja need no caveat.
     """
     return " (estimated from files)" if plan.critical[0].facts[CRITICAL] == "files" else ""
 

@@ -74,7 +74,7 @@ class Why:
     is_partial: bool  # more translation units may read it than are listed
 
     def marked(self, figure: str) -> str:
-        """Prefixes a figure with `≥` if unknown translation units may also read the header."""
+        """Prefixes a number with `≥` if more translation units than known may read the header."""
         return at_least(figure) if self.is_partial else figure
 
     def label(self, route: Route) -> str:
@@ -172,9 +172,10 @@ def route_of(graph: IncludeGraph, way: queries.Way) -> Route:
 
 
 def _from_timings(profile: Profile, path: str) -> Why:
-    """Explains why a header is in a build, for a profile whose include graph lacks it or is absent.
+    """Explains why a header is in a build, using the compiler's timings of its includes.
 
-    The answer is partial: it covers only the inclusions that were sampled or traced.
+    This is the fallback if the profile has no include graph, or the graph lacks the header. The
+    answer is partial: it covers only the inclusions that were sampled or traced.
     """
     entries, shares = profile.entries, outline_of(profile).shares
     rows = {entry for entry in _rows(profile) if entries.name[entry] == path}

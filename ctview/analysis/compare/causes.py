@@ -198,10 +198,10 @@ class NewInclude:
 
 
 def new_includes(pair: ComparedProfiles, side: int, metric: str) -> list[NewInclude]:
-    """Returns the `#include` lines that pull in headers which the other build does not read.
+    """Returns the `#include` lines that make one of two compared builds read extra headers.
 
-    `side` selects the build to examine: 0 for the old one, 1 for the new. The costliest line comes
-    first.
+    A header is extra if the other build does not read it for the same source file. `side` selects
+    the build to examine: 0 for the old one, 1 for the new. The costliest line comes first.
     """
     ours, theirs = pair.profiles[side], pair.profiles[1 - side]
     if not (ours.includes and theirs.includes):

@@ -85,11 +85,12 @@ def from_jobs(
     reference: Sequence[float],
     fault_ratio: float | None,
 ) -> Estimate:
-    """Estimates the ratio of new to old build time, using unchanged jobs to correct for load.
+    """Estimates the ratio of new to old build time, corrected for the machine's speed.
 
-    `old` and `new` are the total times of the runs. `reference` has the time that a fixed
-    calibration workload took in each old run and then each new run, or is empty; it is used if too
-    few jobs are unchanged. `fault_ratio` is the ratio of new to old page faults.
+    The change in speed is measured on the jobs whose inputs did not change. If there are too few,
+    it is measured on `reference`: the times of a fixed calibration workload, in the old runs and
+    then in the new. That list may be empty. `old` and `new` are the total times of the runs.
+    `fault_ratio` is the ratio of new to old page faults.
     """
     unchanged = [job for job in jobs if job.is_unchanged and job.ratio]
     steady = [job for job in jobs if shows_drift(job)]
@@ -123,9 +124,10 @@ def from_jobs(
 
 
 def shows_drift(job: JobPair) -> bool:
-    """Returns whether a job can be used to measure the change in the machine's speed.
+    """Returns whether a build job can be used to measure the change in the machine's speed.
 
-    Its inputs must be unchanged, and its time must have changed no more than load can explain.
+    The job must have the same inputs in the old and new builds. The change in its time must also be
+    small enough for machine load to explain.
     """
     return job.is_unchanged and _could_be_drift(job.ratio)
 
@@ -149,11 +151,12 @@ def _from_reference(
 
 
 def _narrowed_by_faults(estimate: Estimate, fault_ratio: float | None, error: float) -> Estimate:
-    """Narrows the confidence interval of a new/old time ratio, if page faults changed similarly.
+    """Narrows the confidence interval of a new/old time ratio, if page faults confirm the ratio.
 
-    Machine load does not affect page faults, so a new/old `fault_ratio` inside the interval
-    confirms the times. The new interval covers the time ratio, the fault ratio, and at least
-    `error` (a logarithm) on each side of their geometric mean.
+    Machine load does not affect page faults. So if `fault_ratio` (new/old page faults) lies inside
+    the interval, the measured times are probably right. The narrowed interval contains both the
+    time ratio and the fault ratio. It extends at least a factor of exp(`error`) on each side of
+    their geometric mean, but never beyond the original interval.
     """
     wide = estimate.ratio
     if fault_ratio is None or not wide.low < fault_ratio < wide.high:
@@ -181,9 +184,10 @@ def _size(job: JobPair) -> float:
 
 
 def _scatter(jobs: Sequence[JobPair], assumed: float) -> float:
-    """Returns the standard deviation of the logarithms of the jobs' new/old time ratios.
+    """Returns how much the jobs' new/old time ratios vary, as a standard deviation of logarithms.
 
-    Jobs are weighted by their time. The `assumed` deviation counts as one more observation.
+    Jobs are weighted by their time. `assumed` is a prior estimate of that deviation. It is mixed in
+    as one more observation, so it matters most when there are few jobs.
     """
     logs, weights = [log(job.ratio) for job in jobs], [_size(job) for job in jobs]
     mean = fmean(logs, weights)

@@ -55,11 +55,11 @@ def _is_new_root(
     folders: tuple[set[_Parts], set[_Parts]],
     settled: set[_Parts],
 ) -> bool:
-    """Returns whether a source tree was moved from the directory `roots[0]` to `roots[1]`.
+    """Guesses whether a source tree moved from `roots[0]` to `roots[1]` between two profiles.
 
-    The alternative is two unrelated directories that contain files with the same names. `moved`
-    maps the old paths of those files to the new. `folders` has all directories of the old and of
-    the new profile, and `settled` has the old directories whose files are already matched.
+    The two directories have files with the same names, but they may be unrelated. `moved` maps the
+    old paths of those files to the new paths. `folders` is (all directories in the old profile, all
+    in the new). `settled` has the old directories whose files are already matched.
     """
     before, after = roots
     shared = min(map(len, roots))

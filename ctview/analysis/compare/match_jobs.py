@@ -127,10 +127,10 @@ def _value(unit: Unit, measure: str) -> float:
 def job_pairs(compared: ComparedProfiles, old_runs: int, metric: str) -> list[JobPair]:
     """Matches the jobs of several recorded builds, and returns one `JobPair` for each job.
 
-    The first `old_runs` profiles are the old version, and the others the new. One extra item at the
-    end sums the time that belongs to no job (the row `(other)`) and each job that some run missed
-    or measured only in part. The unmeasured time of such a job is in `(other)`, so the sum is
-    exact.
+    The first `old_runs` profiles are runs of the old version, and the others of the new. A job gets
+    no item of its own if some run missed it or measured only part of it. Such jobs are summed in
+    one extra item at the end of the list. That item also has all the time that was attributed to no
+    job, so its total is exact.
     """
     profiles, rows = compared.profiles, compared.matching.rows("files")
     jobs: defaultdict[int | None, list[list[Unit]]] = defaultdict(lambda: [[] for _ in profiles])

@@ -38,8 +38,8 @@ _LINE = re.compile(r":(\d{1,9})(.*)", re.DOTALL)  # what follows such a place
 class Matching:
     """Finds which entries (functions, files and so on) of several profiles are the same thing.
 
-    Matching entries get one row number in the comparison. That number is the index of the first of
-    them in the concatenation of all the profiles' entries.
+    Entries that match share one row number in the comparison. To get that number, the entries of
+    all the profiles are numbered consecutively, and each group takes its first member's number.
     """
 
     def __init__(self, profiles: Sequence[Profile]) -> None:
@@ -85,13 +85,19 @@ class Matching:
         return self._renamed.get(index) or self._profiles[side].entries.name[entry]
 
     def members(self, view: str, row: int) -> list[list[int]]:
-        """Returns, for each profile, the ids of its rows that are summed in comparison `row`."""
+        """Returns the entries that were merged into one `row` of the comparison table `view`.
+
+        The result has a list of entry ids for each compared profile.
+        """
         sides = zip(self._profiles, self.rows(view), strict=True)
         found = ((np.asarray(p.views.get(view, ()), np.intp), rows) for p, rows in sides)
         return [entries[rows[entries] == row].tolist() for entries, rows in found]
 
     def file(self, side: int, path: str) -> int:
-        """Returns a file's id common to all compared profiles, given its path in profile `side`."""
+        """Returns an id for the file `path` of the profile with index `side`.
+
+        The same file has the same id in all the compared profiles, even if its path differs.
+        """
         return self._files[side][path]
 
     def _line(self, side: int, path: str, line: int) -> Hashable:
@@ -125,10 +131,10 @@ class Matching:
             self._number(members, keys)
 
     def _number(self, members: Sequence[Rows], keys: list[dict[int, Hashable]]) -> None:
-        """Gives the entries that match across profiles the same row number in the comparison.
+        """Gives matching entries, such as functions, the same row number in the comparison.
 
-        `members` has each profile's entry ids. Entries match if their values in `keys` are equal;
-        an entry that is not in `keys` is matched by name.
+        `members` has each profile's entry ids. `keys` has, for each profile, {entry id: value to
+        match by}. An entry that is not in `keys` is matched by its name.
         """
         hashes = map(_hashes, self._profiles, members, keys)
         numbers, firsts = numbered(np.concatenate(list(hashes)))
@@ -137,10 +143,11 @@ class Matching:
             target[entries], rows = rows[: len(entries)], rows[len(entries) :]
 
     def _keys(self, side: int, view: str, members: Rows) -> dict[int, Hashable]:
-        """Maps entry ids to values to match them by, where names may differ between profiles.
+        """Returns {entry id: value to match by} for entries that cannot be matched by name alone.
 
-        That applies to paths, source lines, compiler-made function clones such as `f.isra.0`, and
-        lambdas named after their position. `side` is the index of the profile.
+        These are paths, source lines, compiler-made function clones such as `f.isra.0`, and lambdas
+        named after their position. Their names can differ between profiles. `members` holds the ids
+        of the entries of the table `view`, in the profile with index `side`.
         """
         entries, keys = self._profiles[side].entries, dict[int, Hashable]()
         if view in _PATH_VIEWS:
@@ -168,10 +175,11 @@ class Matching:
     def _separate_same_names(
         self, members: Sequence[Rows], keys: list[dict[int, Hashable]]
     ) -> bool:
-        """Updates `keys` so that functions with one name but in different files are not matched.
+        """Keeps functions that have the same name, but are in different files, from being matched.
 
-        `keys` holds, for each profile, the values by which entries are matched. A function is
-        changed only if every profile knows its file. Returns whether anything changed.
+        `keys` has, for each profile, {entry id: value to match by}. This adds the file to the
+        values of such functions, provided that the files of all of them are known. Returns whether
+        `keys` changed.
         """
         of_members = [rows[entries] for rows, entries in zip(self._rows, members, strict=True)]
         shared = np.concatenate([np.flatnonzero(np.bincount(rows) > 1) for rows in of_members])
@@ -199,7 +207,8 @@ class Matching:
     def _paths(self) -> list[dict[int, str]]:
         """Returns {entry id: path} for each profile's source files, headers and memory mappings.
 
-        Entries with equal names are told apart by the directory of their compiler trace file.
+        If several files have the same name, each name is prefixed with the directory of the
+        compiler's time trace for that file, or else with a number.
         """
         by_profile: list[dict[int, str]] = []
         for profile in self._profiles:
@@ -221,10 +230,10 @@ class Matching:
 
     @cached_property
     def _variable_names(self) -> list[dict[int, str]]:
-        """Returns {entry id: name} for each profile's names that may vary from build to build.
+        """Returns, for each profile, {entry id: name} of the names that may differ between builds.
 
-        Those contain a path, or a compiler's clone suffix such as `.isra.0`. The result may include
-        other names too.
+        Such a name contains a path, or a compiler's clone suffix such as `.isra.0`. The result may
+        include other names too.
         """
         return [
             names.quoting_paths() if isinstance(names, StoredNames) else dict(enumerate(names))

@@ -44,9 +44,9 @@ def _threads(compared: ComparedProfiles) -> Iterator[Finding]:
     yield Finding(
         "gprof-threads",
         title,
-        f"{compared.inputs[side]} has OpenMP or thread functions. On MinGW gprof samples only the "
-        "main thread, so work that moved to other threads looks like a saving. On Linux it adds "
-        f"up all threads but loses call counts.{_vanished_work(compared, side)}",
+        f"{compared.inputs[side]} has OpenMP or thread functions. On MinGW, gprof samples only the "
+        "main thread, so work that moved to other threads looks like a saving. On Linux, gprof "
+        f"adds up the time of all threads, but undercounts calls.{_vanished_work(compared, side)}",
         "gprof never shows wall time. Profile each program with `ctview record` to measure wall "
         "time and all threads.",
         _gap(compared),
@@ -66,8 +66,8 @@ def _vanished_work(compared: ComparedProfiles, side: int) -> str:
         return ""
     place = int(fall.argmax())
     return (
-        f" {table.names[place]} fell from {table.value_text(0, place)} to "
-        f"{table.value_text(side, place)} with about as many calls."
+        f" The time of {table.names[place]} fell from {table.value_text(0, place)} to "
+        f"{table.value_text(side, place)}, although its number of calls barely changed."
     )
 
 
@@ -92,7 +92,8 @@ def _checking(compared: ComparedProfiles) -> Iterator[Finding]:
         yield Finding(
             "checking-build",
             "Only some of the compared compilers ran internal consistency checks.",
-            f"{compared.inputs[checks.index(True)]} says that extra checks inflate its times.",
+            f"The compiler's report in {compared.inputs[checks.index(True)]} says that extra "
+            "checks were enabled, which inflates the compile times.",
             "A compiler's internal checks slow some of its passes more than others.",
             _gap(compared),
             action="Measure again with release builds of the compiler, and without -fchecking",
@@ -107,8 +108,9 @@ def _waiting(compared: ComparedProfiles) -> Iterator[Finding]:
         yield Finding(
             "waiting",
             "Much of the difference in wall time is waiting, not work.",
-            f"{compared.inputs[side]} took {quantity(wall[side], 'seconds')} of wall time for "
-            f"{quantity(cpu[side], 'seconds')} of CPU time, as on a busy machine or a slow disk.",
+            f"{compared.inputs[side]} took {quantity(wall[side], 'seconds')} of wall time but only "
+            f"{quantity(cpu[side], 'seconds')} of CPU time. A busy machine or a slow disk can "
+            "cause that.",
             "User-mode CPU time does not include waiting, so compare that instead. To compare wall "
             "time, measure again on an idle machine.",
             float(np.ptp(waits)),
@@ -140,8 +142,8 @@ def _run_counts(compared: ComparedProfiles) -> Iterator[Finding]:
             "different-runs",
             "The totals add up different numbers of runs.",
             "; ".join(f"{name} has {counted(size, 'run')}" for name, size in held) + ".",
-            "ctview adds up all the reports in a folder. To compare them as repeated runs, pass "
-            "each file separately.",
+            "When given a folder, ctview adds up all the reports in it. To compare the reports as "
+            "repeated runs instead, pass each file separately.",
             _gap(compared),
             action="Put --old or --new before each file",
         )
@@ -157,9 +159,10 @@ def _counter_modes(compared: ComparedProfiles) -> Iterator[Finding]:
         yield Finding(
             "different-counters",
             "perf measured the compared runs with different settings.",
-            "Only some of the runs include work in the kernel, or were measured system-wide.",
-            "If the user may not measure the kernel, perf counts only user mode, and appends :u to "
-            "the counter's name.",
+            "Either only some of the runs count time in the kernel, or only some were measured "
+            "system-wide.",
+            "Without permission to measure the kernel, perf counts only user mode, and appends :u "
+            "to the counter's name.",
             0,
             action="Measure both versions again as the same user, with the same options",
         )

@@ -44,9 +44,10 @@ class Precision:
     reason: str = ""
 
     def steps(self, values: Numbers) -> Numbers:
-        """Returns, for each value, the smallest difference from it that the report can show.
+        """Returns the resolution of each of `values`: the smallest change that a report can show.
 
-        NaN stands for a row that the report omits, whose cost may be anything below its cutoff.
+        A NaN value means that the report omits the row. Its resolution is then the largest cost
+        that an omitted row could have.
         """
         steps = np.where(np.isnan(values), max(self.step, self.dropped, self.span), self.step)
         return np.where(values >= 10 * _MIB, _MIB, steps) if self.rounds_large else steps
@@ -89,9 +90,10 @@ def _cutoff(profile: Profile, view: str, metric: str) -> float:
 
 
 def _stated_cutoff(profile: Profile, metric: str) -> float:
-    """Returns the most that a row can cost and yet be omitted from all of a profile's reports.
+    """Returns the largest cost that a row can have and still be missing from a profile.
 
-    This is the sum of the thresholds that the reports themselves state, or 0 if they state none.
+    Some tools' reports say that they omit rows below a threshold. A profile can combine several
+    such reports, so their thresholds are summed. Returns 0 if no report states one.
     """
     stated = [unit.facts[CUTOFFS] for unit in profile.units if CUTOFFS in unit.facts]
     try:
@@ -158,10 +160,10 @@ def is_recorded(profile: Profile) -> bool:
 
 
 def _estimated_sample_weight(profile: Profile, metric: str) -> float:
-    """Estimates how much of `metric` one sample stands for; a program's recording omits this.
+    """Estimates the cost, in `metric`, that one sample stands for.
 
-    All functions that got exactly one sample have the same cost, so this takes the smallest cost
-    that several functions share.
+    A recording of a program does not store this. All functions that got exactly one sample have the
+    same cost, so the estimate is the smallest cost that several functions share.
     """
     least = _MIN_SAMPLE_WEIGHT.get(metric, 0)
     if not least or metric not in profile.entries.costs.own:

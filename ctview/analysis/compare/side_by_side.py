@@ -92,10 +92,9 @@ class ComparedProfiles:
 
     @cached_property
     def unknown_lines(self) -> dict[int, str]:
-        """Maps the comparison's row number to the file, for each line that cannot be compared.
+        """Returns {comparison row number: file path} for source lines that cannot be compared.
 
-        A source line cannot be compared if one of the reports has no line-by-line costs for its
-        file.
+        A line cannot be compared if one of the reports has no line-by-line costs for its file.
         """
         unknown: dict[int, str] = {}
         for side, profile in enumerate(self.profiles):
@@ -200,8 +199,9 @@ class ComparedValues:
 class ComparedTable:
     """The same table, such as Functions, taken from each of the compared profiles.
 
-    `listings` has a list of tables for each profile, usually of one. It has several if this shows
-    the details, such as callers, of a row that merges several of the profile's rows.
+    `listings[i]` holds the tables from profile i. There is usually just one. There are several when
+    this table shows the details (such as callers) of a function that was merged from several rows:
+    each of those rows then contributes a table.
     """
 
     compared: ComparedProfiles
@@ -269,9 +269,10 @@ def _joined(parts: Sequence[object], kind: type) -> np.ndarray:
 
 
 def _raise_to_sums(target: Numbers, places: Rows, values: Numbers, chosen: np.ndarray) -> None:
-    """Sets each `target[i]` to the sum of the `values` whose `places` is i, if that sum is larger.
+    """Sums `values` by group, and raises each `target[i]` to the sum of group i if that is larger.
 
-    Values that are NaN, or not selected by the mask `chosen`, are skipped.
+    `places` gives the group of each value. Values that are NaN, or not selected by the mask
+    `chosen`, are skipped.
     """
     chosen = chosen & ~np.isnan(values)
     if not chosen.any():

@@ -99,8 +99,8 @@ def judge(
     `limit` is the allowed slowdown, as a fraction. The verdict is inconclusive if the confidence
     range contains that limit.
 
-    Returns None if `metric` is not a time, or if noise cannot be estimated: there is only one run
-    of each version, and no hashes of the compiles' inputs to identify unchanged jobs.
+    Returns None if `metric` is not a time, or if the noise cannot be estimated. Estimating it takes
+    repeated runs, or recorded builds with hashes that show which compiles were unchanged.
     """
     totals, profiles = runs.totals(metric), runs.profiles
     subject = "The build" if runs.is_of_builds else "The program"
@@ -160,10 +160,11 @@ def _spread(side: Sequence[Profile], metric: str) -> Spread:
 def _with_elapsed_time(
     estimate: Estimate, profiles: Sequence[Profile], old_runs: int, job_ratio: float
 ) -> Estimate:
-    """Widens a new/old time ratio's confidence range if the builds differed in parallelism.
+    """Widens the confidence range of a new/old build time ratio, if parallelism changed.
 
-    The range then also covers the ratio of the builds' elapsed times. `job_ratio` is the ratio of
-    the summed job times, which does not depend on parallelism.
+    `job_ratio` is the new/old ratio of the summed job times. If the ratio of the elapsed times
+    differs much from it, the builds differed in parallelism. The range is then extended to include
+    the ratio of the elapsed times.
     """
     elapsed = [profile.elapsed or 0 for profile in profiles]
     if not all(elapsed):
@@ -199,7 +200,7 @@ def _doubts(change: Range, estimate: Estimate, limit: float | None) -> list[str]
             return []
         doubt = f"The measured change is {signed(change.value)}, but machine load could explain it."
     elif change.low <= limit + 1e-9 < change.high:
-        doubt = f"The change could be above or below the limit of {100 * limit:g}%."
+        doubt = f"The slowdown could be above or below the allowed limit of {100 * limit:g}%."
     else:
         return []
     if estimate.unexplained and estimate.drift is None:
@@ -239,7 +240,8 @@ def _explain(verdict: Verdict, estimate: Estimate, jobs: Sequence[JobPair], metr
         )
     elif not estimate.unexplained:
         verdict.basis.append(
-            "Too few jobs are unchanged to tell whether the machine's speed changed."
+            "Too few jobs have the same inputs in both builds to tell whether the machine's speed "
+            "changed."
         )
     if moved := estimate.unexplained:
         verdict.basis.append(
@@ -262,8 +264,8 @@ def _explain(verdict: Verdict, estimate: Estimate, jobs: Sequence[JobPair], metr
         )
     if estimate.elapsed_ratio:
         verdict.basis.append(
-            f"The elapsed time changed by {signed(estimate.elapsed_ratio - 1)}, which differs from "
-            "the change in the jobs' summed time, so the confidence range covers both."
+            f"The elapsed time changed by {signed(estimate.elapsed_ratio - 1)}, but the sum of the "
+            "jobs' times changed by a different amount. The confidence range covers both changes."
         )
     if len(both) < len(compiles) / 2:
         verdict.doubts.append(

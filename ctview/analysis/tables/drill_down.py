@@ -81,10 +81,10 @@ def _by_file(profile: Profile, entry: int) -> Iterator[Listing]:
 def _grouped(
     profile: Profile, entries: Sequence[int], costs: Costs, whole: Values
 ) -> Iterator[Listing]:
-    """Sorts rows of mixed kinds, with their `costs`, into one table for each kind.
+    """Groups rows by kind, such as functions or headers, and yields one table for each kind.
 
-    A kind is, for example, functions or headers. A row that occurs several times in `entries` is
-    summed. `whole` has the costs that count as 100%.
+    `entries` holds the row ids, and `costs` their costs. If an id occurs several times, its costs
+    are summed. `whole` has the costs that count as 100%.
     """
     view_of = profile.entries.view
     places = {entry: place for place, entry in enumerate(dict.fromkeys(entries))}

@@ -44,10 +44,10 @@ def direct_includes(profile: Profile, entry: int, metric: str) -> dict[int, floa
 
 
 def _above(profile: Profile, forest: Forest, nodes: Nodes, relation: Relation) -> Listing:
-    """Returns a table that splits a row's cost by what is above it in the stacks, such as callers.
+    """Returns a table that splits a row's cost by ancestor, such as a function's cost by caller.
 
-    `nodes` are the row's stack nodes. Each counts towards its nearest ancestor of the kind
-    `relation.view`.
+    `nodes` are the row's occurrences in the stacks. The cost of each goes to its nearest ancestor
+    of the kind `relation.view`, such as `functions`.
     """
     ancestors = forest.nearest(nodes, relation.view)
     found = ancestors >= 0
@@ -60,8 +60,9 @@ def _beneath(
 ) -> Listing:
     """Returns a table of what is directly below the row `entry` in the stacks, such as callees.
 
-    It lists the nodes in `below` that are of the kind `relation.view`. "Directly" means that no
-    other node of the same kind as `entry` lies in between.
+    `below` holds the candidate stack nodes. Only those of the kind `relation.view`, such as
+    `lines`, are listed. For a function, "directly" means that no other function lies in between,
+    and likewise for other kinds of row.
     """
     view = profile.entries.view[entry]
     nodes = below[forest.view[below] == forest.codes[relation.view]]

@@ -13,9 +13,9 @@ from ctview.model.totals import TOTALS
 def headline(profile: Profile, metric: str | None) -> list[str]:
     """Returns the parts of a profile's one-line heading.
 
-    They are what was profiled, any selected time range or threads, the input formats, the elapsed
-    time and the totals. A narrow screen drops parts from the end, so a significant count of major
-    page faults comes before the time.
+    They are: what was profiled, any selected time range or threads, the input formats, the elapsed
+    time and the totals. A narrow screen drops parts from the end. If there were many major page
+    faults, their count is placed before the elapsed time, so that it stays visible.
     """
     about_run = []
     if profile.elapsed is not None:

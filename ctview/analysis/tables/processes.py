@@ -131,8 +131,9 @@ def process_sheet(rows: Mapping[ProcessKey, ProcessRow], *, current: bool = Fals
 def tree_order(parents: Sequence[int | None], ranking: Sequence[int]) -> dict[int, str]:
     """Orders table rows as a tree, given each row's parent index in `parents`.
 
-    Returns {row index: prefix to draw before its name, such as `├ `}, in display order. Siblings
-    follow the order of `ranking`, in which a subtree counts as its best-ranked row.
+    Returns {row index: prefix to draw before its name, such as `├ `}, in display order. `ranking`
+    lists the rows in sorted order. Siblings are ordered by whichever row of their subtrees comes
+    first in `ranking`.
     """
     children: defaultdict[int | None, list[int]] = defaultdict(list)
     placed: set[int] = set()
@@ -164,7 +165,8 @@ def _current(timeline: Timeline, name: str) -> float | None:
 def _read_per_major_fault(timeline: Timeline) -> float | None:
     """Returns the mean number of bytes that a process read from disk per major page fault.
 
-    Returns None if that is unknown, or if read() calls rather than faults may have read the bytes.
+    Returns None if that is unknown. Also returns None if the disk reads may have been caused by
+    read() calls rather than by page faults.
     """
     sizes = timeline.series.get(series.READ_SUM, ())
     # The sample after an exit has faults, but no bytes.

@@ -235,12 +235,12 @@ def lacks_rows(profile: Profile, view: str) -> bool:
 
 
 def lacks_units(graph: IncludeGraph, file: int) -> bool:
-    """Returns whether more translation units may have read a file than the include graph shows."""
+    """Returns whether the include graph may undercount the translation units that read `file`."""
     return graph.missing_units > 0 or (graph.lacks_files and is_system_path(graph.files[file]))
 
 
 def units_by_row(profile: Profile) -> defaultdict[int | None, list[Unit]]:
-    """Maps each row of the Files table to the jobs that it sums."""
+    """Maps the id of each row of the Files table to the build jobs whose costs make up that row."""
     units = defaultdict(list)
     for unit in profile.units:
         units[unit.row].append(unit)
@@ -284,7 +284,10 @@ class NamesOnDemand(Sequence[str]):
         name_at: Callable[[int], str],
         take: Callable[[Sequence[int]], list[str]] | None = None,
     ) -> None:
-        """`name_at` returns one row's name. The optional `take` returns many names faster."""
+        """Creates a sequence of `length` names, where `name_at(i)` computes the name of row i.
+
+        `take`, if given, computes the names of a list of rows in one faster call.
+        """
         self._rows, self._name_at = range(length), name_at
         self.take = take or (lambda rows: list(map(name_at, rows)))
 
@@ -306,7 +309,7 @@ def _picked(names: Sequence[str], rows: Sequence[int]) -> NamesOnDemand:
 
 
 def unique_names(entries: Entries, rows: Sequence[int]) -> Sequence[str]:
-    """Returns the names of the given entries, with file and line added where names are equal."""
+    """Returns the names of the table rows `rows`, adding file and line to any duplicate names."""
     if len(rows) >= _MANY:
         placed = list(compress(range(len(rows)), map(entries.file.__getitem__, rows)))
         if len(placed) < len(rows):  # the others' names may be on disk

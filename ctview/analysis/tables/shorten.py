@@ -31,8 +31,8 @@ def brief(name: str) -> str:
 def shorten(name: str, width: int) -> str:
     """Shortens a name to `width` characters.
 
-    A path loses its start. A C++ function loses its return type, arguments and scopes before its
-    own name.
+    A path is cut at the start. In a C++ function, the return type, arguments and scopes are cut
+    first, and the function's own name last.
     """
     if len(name) <= width:
         return name

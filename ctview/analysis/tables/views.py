@@ -13,10 +13,10 @@ CHAINED = ("headers", "templates", "instantiations")  # the views whose rows hav
 
 
 class Relation(NamedTuple):
-    """Describes a table that opens from a row, such as a function's Callers.
+    """Describes a detail table that the user can open from a row, such as a function's Callers.
 
-    That table lists the row's nearest ancestors in the stacks (if `upwards`) or descendants, of the
-    kind `view`.
+    `view` is the kind of row that the table lists, such as `functions`. With `upwards`, those are
+    the opened row's nearest ancestors in the stacks. Otherwise they are its descendants.
     """
 
     title: str
