@@ -65,7 +65,7 @@ class Discovery:
         return {pid for thread in main_threads for pid in procfs.children(thread)}
 
     def _belongs(self, process: Stat, family: Mapping[int, Stat]) -> bool:
-        """Returns whether a process's parent is in `family`, or probably was before it exited."""
+        """Returns whether a process is a child, or probably an orphan, of one in `family`."""
         if process.parent in family:
             return True
         if self._keeper:

@@ -23,8 +23,8 @@ from ctview.toolchain.compile import GCC
 
 OTHER = "(other)"
 _OTHER_NOTE = (
-    "The cost outside all listed jobs: make, ninja, shells, and processes that were too short for "
-    "ctview to see."
+    "The cost of the build that belongs to no listed job: make, ninja, shells, and processes that "
+    "exited too quickly for ctview to see."
 )
 _MISSED = (
     "The list of jobs is partial: short compiles or other build steps may be missing. "
@@ -144,10 +144,10 @@ class Build:
         return min(self._scans.due, self._samples.due) if self._sampled else self._scans.due
 
     def exited(self, pids: list[int]) -> None:
-        """Reads the final counters of build processes that have just exited.
+        """Reads the final CPU time and page faults of build processes that have just exited.
 
-        It also moves the next scan of /proc forward, because the build tool is about to start its
-        next jobs.
+        It also schedules the next scan of /proc sooner, because the build tool is about to start
+        its next jobs.
         """
         with self.lock:
             self.processes.exited(pids)

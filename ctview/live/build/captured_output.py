@@ -45,10 +45,10 @@ class Backlog:
             self._dropped += length
 
     def insert_before_prompt(self, line: bytes) -> None:
-        """Inserts a line of ctview's before the buffered output's unfinished last line (a prompt).
+        """Inserts a message from ctview into the command's buffered output.
 
-        If the command has switched to the terminal's alternate screen, the line goes before that
-        switch.
+        The message goes before the unfinished last line, which may be a prompt. If the command has
+        switched to the terminal's alternate screen, the message goes before that switch.
         """
         position = self._tail.rfind(_FULL_SCREEN)
         if position < 0:

@@ -29,7 +29,10 @@ _INPUT_CHECK_PERIOD, _INPUT_CHECK_SHARE = 0.1, 0.005
 
 
 class Ending(NamedTuple):
-    """A command's exit status and resource use, including orphans that exited before it."""
+    """A command's exit status and resource use.
+
+    The resource use includes the orphaned descendants that exited before the command did.
+    """
 
     returncode: int  # 128 + N after signal N
     signal_number: int  # 0 if it exited by itself
@@ -106,7 +109,10 @@ class Child:
         os.kill(self.pid, signal.SIGCONT)
 
     def abandon(self) -> None:
-        """Kills and reaps a command that is still stopped at its start, as `release` never ran."""
+        """Kills and reaps a command that was never allowed to run.
+
+        A new command is stopped at its first instruction until `release` is called.
+        """
         os.kill(self.pid, signal.SIGKILL)
         self.reap()
 

@@ -42,7 +42,10 @@ _DEBUG = re.compile(r"-g(gdb)?[0-3]?|-gdwarf(-\d)?|-gline-tables-only")
 
 
 class Kind(Enum):
-    """The role of a process in a build. COMPILE, LINK and TOOL are also the kinds of job."""
+    """The role of a process in a build, such as compiler, linker or build tool.
+
+    The profile lists a build's steps as jobs. The kind of a job is COMPILE, LINK or TOOL.
+    """
 
     COMPILE = "compile"
     LINK = "link"
@@ -166,10 +169,10 @@ def with_known_compiler(job: Command) -> Command:
 
 
 def compile_command(compile_: Compile, *, is_internal: bool = False) -> Command:
-    """Returns the `Command` for compiling one source file, with the file's path as its name.
+    """Returns the `Command` for compiling one source file.
 
-    The path is relative if it is inside the current directory. `is_internal` marks a compiler
-    driver's subprocess, such as cc1.
+    The command's display name is the file's path, which is relative if the file is inside the
+    current directory. `is_internal` marks a compiler driver's subprocess, such as cc1.
     """
     name = name_from_here(compile_.path)
     if compile_.source == "-":

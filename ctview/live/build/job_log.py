@@ -62,8 +62,8 @@ class JobLog:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.variables: dict[str, str] = {}  # to add to the build's environment
         self.problem = (
-            "ctview has no directory for its LD_PRELOAD library: each candidate has a space or a "
-            "colon in its path"
+            "ctview has no directory for its LD_PRELOAD library. Every directory that it could use "
+            "has a space or a colon in its path, which LD_PRELOAD does not allow"
         )
         self.has_lost = False  # some message did not arrive
         self._arriving: list[_Message] = []

@@ -95,10 +95,11 @@ class RecordedJob:
 
     @property
     def bad_end(self) -> str:
-        """For a job that did not succeed, its status: `failed`, `killed` or `failed or killed`.
+        """Returns how an unsuccessful build job ended: `failed`, `killed` or `failed or killed`.
 
-        A compiler driver also exits with an error when a signal kills its subprocess. So an error
-        exit counts as `failed` only if the exit codes of all the process's children are known.
+        An error exit can be ambiguous: a compiler driver also exits with an error when a signal
+        kills its subprocess. So the result is `failed` only if ctview knows the exit codes of the
+        failing process's children too.
         """
         if any((process.exit_code or 0) < 0 for process in self.members):
             return "killed"
@@ -113,10 +114,11 @@ class RecordedJob:
         return "failed or killed"
 
     def note_output(self) -> None:
-        """Stores the output file's modification time, before a later step can replace or delete it.
+        """Stores the modification time of the job's output file in `output_time`.
 
-        `output_time` becomes 0 if the file is missing or empty, and None if the file cannot show
-        whether the job succeeded.
+        That time helps to judge whether the job succeeded. It is read now, because a later build
+        step may replace or delete the file. `output_time` is 0 if the file is missing or empty. It
+        is None if the file proves nothing, as with /dev/null.
         """
         output, self.output_time = self.command.output, None
         if not output or (self.command.kind is Kind.COMPILE and not self.compile):
@@ -156,9 +158,9 @@ class RecordedJob:
     def _may_lack_cpu(self, used: Counts, max_missing: Counts) -> bool:
         """Returns whether the job's measured CPU time may be too low by more than 20%.
 
-        The parent process's counters bound the missing time, but only in whole clock ticks. If that
-        is too coarse, the missing time is estimated from the page faults that happened after ctview
-        last read the process.
+        A process can keep working after ctview last reads its counters. The parent's counters for
+        reaped children limit how much time was missed, but are rounded to clock ticks. If that is
+        too coarse, the missed time is estimated from the number of page faults after the last read.
         """
         # Take the maximum and not the sum, because the parents' counters are cumulative.
         most = max(process.max_missing.cpu for process in self.members)
@@ -225,9 +227,9 @@ class JobGrouper:
             self._start(process, command)
 
     def start_job_if_leaf_tool(self, process: Process) -> None:
-        """Lists a process such as `ar` or a code generator as a job, if it has had no children.
+        """Lists a tool's process, such as `ar`, as a build job if it has had no children.
 
-        A tool with children may only be a launcher for other jobs.
+        A tool with children is not listed, because it might do nothing but launch other jobs.
         """
         is_leaf = process.kind is Kind.TOOL and not process.has_had_children
         if process.command and is_leaf and process not in self.job_of:

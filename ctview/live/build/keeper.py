@@ -182,8 +182,6 @@ class _Keeper:
         Returns its wait status, minor and major faults, CPU time and peak RSS.
 
         The usage includes all orphaned descendants that have been reaped.
-
-        The usage includes all orphaned descendants that have been reaped.
         """
         _, status = os.waitpid(self._pid, 0)
         self._is_reaped = True
@@ -266,10 +264,10 @@ class _OutputRelay:
                 del self._unsent[:-_MOST_UNSENT]
 
     def send_whole_copy(self) -> None:
-        """Writes the rest of the command's output to the pipe to ctview, and closes the pipe.
+        """Sends ctview the rest of the command's output through a pipe, and closes the pipe.
 
-        Blocking is safe here: while one thread of ctview waits for this process's reply, another
-        thread reads the pipe.
+        This may block, but cannot deadlock. One thread of ctview waits for this helper process to
+        reply, while another thread keeps reading the pipe.
         """
         while self._unsent and self._copy is not None:
             poll = select.poll()

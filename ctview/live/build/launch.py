@@ -75,9 +75,9 @@ def _names_of(process: procfs.Stat) -> set[str]:
 
 
 def end_as_interrupted() -> None:
-    """Kills ctview with SIGINT if its parent is a shell, and otherwise returns.
+    """Kills ctview with SIGINT if ctview's parent is a shell. Otherwise it does nothing.
 
-    A shell stops its script or loop after Ctrl-C only if the child died of that signal.
+    After Ctrl-C, a shell aborts its script or loop only if the child died of SIGINT.
     """
     parent = procfs.stat(os.getppid())
     if parent and not SHELLS.isdisjoint(_names_of(parent)):

@@ -37,17 +37,18 @@ def library_folders() -> Iterator[Path]:
 
 
 def installed_library(folder: Path) -> Path:
-    """Builds the library in `folder` unless it is already there, and returns its LD_PRELOAD path.
+    """Builds ctview's LD_PRELOAD library (job_log.c) in `folder`, unless it is already there.
 
-    The path contains $PLATFORM, which the dynamic loader expands. So a 32-bit program loads an
-    empty 32-bit library instead of printing an error.
+    Returns the path to put in LD_PRELOAD. The path contains $PLATFORM, which the dynamic loader
+    expands. A 32-bit program therefore loads an empty 32-bit library, instead of printing an error
+    about the 64-bit one.
     """
     source, platform = Path(__file__).with_name("job_log.c").read_text(), _platform()
     digest = hashlib.sha256(f"{source}{_OPTIONS}{platform}".encode()).hexdigest()[:12]
     home = folder / f"job-log-{digest}"
     folder.mkdir(0o755, parents=True, exist_ok=True)
     if {folder.lstat().st_uid, folder.stat().st_uid} != {os.geteuid()}:
-        raise CtviewError(f"{folder} belongs to another user")
+        raise CtviewError(f"cannot install ctview's library: {folder} belongs to another user")
     if not home.exists():
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             _build(source, platform, Path(scratch, "new"))

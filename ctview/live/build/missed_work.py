@@ -75,11 +75,12 @@ class ScanHistory:
         return True
 
     def could_follow_exit(self, since: float, expected_pids: int) -> bool:
-        """Returns whether a whole compile could have run unseen after another process exited.
+        """Returns whether ctview may have missed a whole compile that began after a process exited.
 
-        `since` is when that process was last seen. An exit wakes ctview for a scan, so a compile is
-        missed only if ctview was delayed. The kernel must also have allocated more PIDs that ctview
-        never saw than `expected_pids`, the number that subprocesses of known jobs would explain.
+        `since` is when that process was last seen. Two things must be true. First, a scan of /proc
+        was late; normally an exit triggers a scan at once. Second, the kernel allocated more than
+        `expected_pids` PIDs that ctview never saw. `expected_pids` is how many of those the
+        subprocesses of known jobs would explain.
         """
         scans = [self._current_scan()]
         for scan in reversed(self._scans):
@@ -116,11 +117,14 @@ def _was_late(earlier: _Scan, later: _Scan) -> bool:
 def attribute_reaped_usage(
     parent: Process, unfinished: Sequence[Process], now: float, scan_history: ScanHistory
 ) -> bool:
-    """Assigns to exited processes the CPU time and faults that only their parent's totals show.
+    """Credits exited processes with the CPU time and faults that ctview could not read from them.
 
-    `unfinished` are the descendants of `parent` that were reaped before ctview read their final
-    counters. Their last known usage must already be in `parent.child_usage`. Returns whether the
-    excess over that usage may include a build job that ctview never saw.
+    The kernel adds a reaped child's usage to its parent's counters. So any excess in the counters
+    of `parent` is usage that ctview missed. `unfinished` lists the descendants that were reaped
+    before ctview read their final counters. Their last known usage must already be in
+    `parent.child_usage`.
+
+    Returns whether the excess may include a build job that ctview never saw.
     """
     surplus = parent.stat.reaped.minus(parent.child_usage)
     parent.child_usage = parent.child_usage.at_least(parent.stat.reaped)
@@ -153,10 +157,12 @@ def attribute_reaped_usage(
 
 
 def discount_missed_job(process: Process) -> bool:
-    """Removes the usage of unseen children from a process, if it is as large as a whole compile.
+    """Stops charging a process for a compile that one of its unseen children probably ran.
 
-    Returns whether anything was removed. This happens when a shell runs one compile, which ctview
-    misses, and then execs the compiler driver for the next.
+    For example, a shell runs one compile, which ctview misses, and then execs the compiler driver
+    for a second compile. The first compile's cost must not count for the second. The usage of
+    unseen children is removed if it has as many page faults as a whole compile. Returns whether it
+    was removed.
     """
     if process.inferred.minor < FEWEST_FAULTS:
         return False
@@ -173,10 +179,10 @@ def is_gcc_driver(process: Process) -> bool:
 
 
 def estimate_unread_usage(process: Process, now: float) -> None:
-    """Estimates an exited process's CPU time and page faults after ctview last read them.
+    """Estimates the CPU time and page faults that a process used after ctview last read them.
 
-    The estimate extrapolates from the process's earlier rate, and is stored in
-    `process.max_missing`. It is for a process whose usage appears in no parent's counters.
+    The estimate assumes that the process kept its earlier rate until it exited, and is stored in
+    `process.max_missing`. Use this when the true usage cannot be derived from a parent's counters.
     """
     unread = (now - process.seen) / max(process.seen - process.start, 0.001)
     process.max_missing = Counts(int(process.own.minor * unread), 0, _most_cpu(process, now))

@@ -49,8 +49,8 @@ class Process:
     def own(self) -> Counts:
         """The process's CPU time and page faults since profiling began.
 
-        This includes usage that ctview could not read directly, and inferred from the counters for
-        reaped children.
+        This includes usage that ctview could not read directly. That part is inferred from the
+        totals that the kernel keeps for a parent's reaped children.
         """
         return self.stat.own.minus(self.before).plus(self.inferred)
 

@@ -38,10 +38,10 @@ _GET_INFO, _INFO_EXIT, _INFO = 0xC040FF0B, 8, struct.Struct("Q52xi")
 
 
 def period_at(age: float) -> float:
-    """Returns the seconds to wait between polls of /proc, given the seconds since an event.
+    """Returns how many seconds to wait between polls of /proc. The wait grows with `age`.
 
-    The event is a process's start, or the last start or exit in the build. The interval grows with
-    `age`, so that short processes are read often.
+    `age` is the seconds since a process started, or since any process of the build last started or
+    exited. Young processes are thus polled often, in case they are short-lived.
     """
     return min(0.04, max(0.002, age / 7))
 
@@ -206,10 +206,11 @@ class Processes:
         self._listener.identified(process)
 
     def _reaped_by(self, parent: Process, stat: Stat) -> tuple[Stat, list[Process]] | None:
-        """Returns a parent's /proc counters, and the reaped children that they include.
+        """Returns a parent's /proc/PID/stat, and a list of the children that it has newly reaped.
 
-        Children can be reaped at any moment, so /proc is reread until the counters and the list
-        agree. Returns None if the parent disappears meanwhile.
+        The stat's totals for reaped children must cover the children in the list. A child can be
+        reaped at any moment, so /proc is reread until the two agree. Returns None if the parent
+        disappears meanwhile.
         """
         while True:
             self._read_log()
@@ -231,10 +232,10 @@ class Processes:
             self._end(process)
 
     def _add_child_usage(self, parent: Process, reaped: list[Process]) -> list[Process]:
-        """Adds the known usage of reaped children to `parent.child_usage`.
+        """Adds the known CPU time and page faults of reaped children to `parent.child_usage`.
 
-        Returns those children and their exited descendants that are not yet marked as ended,
-        children first.
+        Returns the processes that the caller must still mark as ended. They are the reaped children
+        and their exited descendants, with each child before its parent.
         """
         gone = []
         for child in reaped:
@@ -250,7 +251,8 @@ class Processes:
     def _end_uncounted(self, process: Process) -> None:
         """Marks a vanished process as ended, and estimates the usage that ctview did not read.
 
-        This is for a process whose usage is in the counters of no parent that ctview tracks.
+        Normally that usage is derived from the counters of the parent that reaped the process. This
+        method is for when ctview does not track that parent.
         """
         reaped = _gone_children(process)
         self._read_log()

@@ -65,9 +65,10 @@ class History:
             _merge_old_samples(timeline, keep=self._limit // 3)
 
     def counts_only(self, total: Counts, limit: int) -> History:
-        """Returns a copy of the timeline with only its page faults and CPU time, scaled to `total`.
+        """Returns a copy of the timeline that has only page faults and CPU time.
 
-        The copy holds at most `limit` samples.
+        The values are scaled so that they add up to `total`. The copy holds at most `limit`
+        samples.
         """
         source = self.timeline
         history = History(source.pid, source.command, limit)

@@ -141,10 +141,10 @@ class ProcessTree:
         return now if now and now.started == member.stat.started and now.state != "X" else None
 
     def _refresh(self) -> None:
-        """Rereads the counters of all processes, until a pass in which no process disappears.
+        """Rereads the counters of all watched processes, and starts again if one disappears.
 
-        Parents are read before their children. After such a pass, a parent's counters include every
-        child that has disappeared, and no child that still exists.
+        Parents are read before their children. The result is consistent: a parent's totals for
+        reaped children include every child that has disappeared, and no child that still exists.
         """
         lost = True
         while lost:
@@ -217,7 +217,8 @@ class ProcessTree:
     def _possible_reapers(self, member: _TrackedProcess) -> list[_TrackedProcess]:
         """Returns the processes that may have reaped `member`, the most likely first.
 
-        That is its parent or, if the parent has exited, an earlier ancestor or ctview's subreaper.
+        The list has the parent and, if the parent has exited, earlier ancestors. It ends with
+        ctview's helper process, if there is one, because that process adopts orphans.
         """
         reapers: list[_TrackedProcess] = []
         while (parent := self._members.get(member.stat.parent)) and parent not in reapers:

@@ -148,8 +148,10 @@ class ThreadClocks:
     def frozen(self) -> tuple[list[Record], dict[str, list[Slices]], Counter[str]]:
         """Returns a snapshot of the threads' costs. Safe to call from any thread.
 
-        Its parts are each thread's totals, the costs over time by metric, and the sum over all
-        threads by metric.
+        The tuple holds:
+        - a `Record` for each thread, with that thread's totals;
+        - for each metric, the threads' costs in each time interval;
+        - for each metric, the total over all threads.
         """
         with self._lock:
             return *self._roster.frozen(self._context.now()), self._roster.total.copy()
@@ -321,11 +323,11 @@ class ThreadClocks:
             self._end_thread(thread, now)
 
     def _count_exited_threads(self, process: _Process, vanished: list[WatchedThread]) -> None:
-        """Accounts for a process's CPU time and page faults beyond the sum of its known threads.
+        """Counts the CPU time and page faults that exited threads used after their last poll.
 
-        Threads that have exited caused that excess. `vanished` lists the threads that have just
-        exited. If that is one long-lived thread, it usually gets the excess. Otherwise the row
-        `(other ended threads)` does.
+        That cost is the process's total minus the sum of its known threads. `vanished` lists the
+        threads that have just exited. If it holds a single long-lived thread, that thread usually
+        gets the cost. Otherwise the cost goes to the table row `(other ended threads)`.
         """
         rest = process.stat.own.minus(process.counted).at_least(NOTHING)
         now, record = self._context.now(), process.others

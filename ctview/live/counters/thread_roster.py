@@ -46,8 +46,8 @@ class Roster:
     def add(self, pid: int, tid: int, name: str, process: str, start: float) -> Record:
         """Creates and returns a `Record`, which accumulates one thread's costs.
 
-        With a `tid` of 0, the record sums those threads of the process that are not listed
-        separately. Add that record before any thread of the process.
+        A `tid` of 0 creates a catch-all record for the process's threads that have no record of
+        their own. Add the catch-all record before any thread of that process.
         """
         for ended in self._ended[:]:
             if ended.thread.pid == pid and tid in (0, ended.thread.tid):

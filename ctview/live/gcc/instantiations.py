@@ -55,11 +55,12 @@ class Instantiations:
         self._depths: dict[_Key, int] = {}  # of the instances among them
 
     def walk(self, address: int) -> tuple[int, list[_Key]]:
-        """Reads GCC's list of nested template instantiations, whose innermost is at `address`.
+        """Reads GCC's stack of template instantiations, from the innermost level at `address`.
 
-        Returns how many outer levels are unchanged since the last sample, and the new levels,
-        innermost first. Each new level is its address, the outer level's address, the instantiated
-        node and the source location. The compiler keeps running, so names are looked up later.
+        Returns the number of outer levels that are unchanged since the last sample, and a list of
+        the new levels, innermost first. Each new level is a tuple: its address, the address of the
+        enclosing level, the node being instantiated, and the source location. Names are looked up
+        later, because the compiler keeps running and changes the stack.
         """
         form = self._program.level_form or self._find_form(address)
         counted, unpack, depths = self._is_counted(form), self._memory.unpack, self._depths

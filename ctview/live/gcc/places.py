@@ -41,10 +41,11 @@ def _resolve_file_name(folder: str, name: str, must_exist: bool) -> tuple[str | 
 
 class Places:
     def __init__(self, maps: LineMaps, rows: Rows, folder: str, *, linking: bool) -> None:
-        """Resolves relative file names against `folder`, the compiler's working directory.
+        """Prepares to map GCC's source locations to files. `folder` is GCC's working directory.
 
-        When `linking` with LTO, names may be relative to the directory of an earlier compile, so
-        only files that exist are accepted.
+        Relative file names are resolved against `folder`. Set `linking` for an LTO link. There a
+        name may be relative to the directory of an earlier compile, so it is accepted only if the
+        file exists.
         """
         self.maps, self._rows, self._folder, self._linking = maps, rows, folder, linking
         self._places: dict[int, SourceLocation] = {}

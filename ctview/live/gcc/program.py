@@ -70,7 +70,8 @@ class GccExecutable:
             raise Unsupported(f"the compiler is not a 64-bit program for {NAMES}")
         if not exports.symbols.keys() >= set(_NEEDED):
             raise Unsupported(
-                "the compiler lacks the symbols that a GCC built with plug-in support exports"
+                "the compiler lacks the symbols that ctview needs; GCC exports them only if it was "
+                "built with plug-in support"
             )
         return cls(path, exports)
 

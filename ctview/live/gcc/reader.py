@@ -70,7 +70,10 @@ class CompilerReader:
         self.nameless: Stack = (rows.not_sampled, rows.unaccounted)
 
     def missing(self) -> list[str]:
-        """Returns what ctview cannot read from this GCC, such as "templates", for a warning."""
+        """Returns the kinds of information that ctview cannot read from this GCC.
+
+        Each item is a phrase to use in a warning, such as "templates" or "constexpr calls".
+        """
         lines, statics = self._program.lines, self._statics
         lacks = {
             "names": self._program.trees is None,

@@ -58,10 +58,11 @@ class Rows:
         return number
 
     def instance(self, template: int, name: str, *, lasting: bool) -> int | None:
-        """Returns the row number for an instantiation, or None if too many are listed already.
+        """Returns the profile row number of a template instantiation, or None if there is no room.
 
-        `template` is the row number of its template. A `lasting` instantiation has been seen in
-        several samples. Those cost the most, so the limit is higher for them.
+        `template` is the row number of the template. The number of instantiation rows is limited.
+        Set `lasting` if the instantiation was seen in several samples. Such instantiations are the
+        most expensive, so a higher limit applies to them.
         """
         _, _, file, line = self._rows[template]
         number = self._numbers.get(EntryKey("instantiations", name, file, line))

@@ -76,8 +76,8 @@ class GccSampler:
             sentences.append(_reliability(totals))
         if totals.saw_constexpr:
             sentences.append(
-                f"{NOTE}GCC's constexpr time is a lower bound: ctview sees only the evaluation of "
-                "function calls."
+                f"{NOTE}GCC's constexpr time is a lower bound: ctview sees the evaluation of "
+                "constexpr function calls, but not of other constant expressions."
             )
         if self._rows.instances_left_out:
             sentences.append(

@@ -103,11 +103,11 @@ class Trees:
 
 
 def find_tree_layout(memory: Memory, int_type: int, tables: Iterable[int]) -> TreeLayout:
-    """Detects the field offsets of GCC's `tree` nodes, or raises `TornRead`.
+    """Detects the field offsets of GCC's `tree` nodes. Raises `TornRead` on failure.
 
-    `int_type` is the address of the node for the type `int`, which is searched for the pointers
-    that lead to the text "int". `tables` holds candidates for the address of GCC's array of tree
-    code names.
+    `int_type` is the address of GCC's node for the type `int`. The offsets are found by following
+    pointers from that node until they reach the name "int". `tables` lists the possible addresses
+    of GCC's array of tree code names.
     """
     if not int_type:
         raise TornRead

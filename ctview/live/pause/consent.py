@@ -12,8 +12,9 @@ from ctview.live.processors import HOST
 from ctview.toolchain.shell import program_of, simple_commands
 
 PAUSE_RISKS = (
-    "A pause can cut a write to a pipe or socket short, make a system call fail, or drop a setuid "
-    "privilege. A program that does not check for such failures may lose data."
+    "A pause can cut a write to a pipe or socket short, make a system call fail, or make a setuid "
+    "program start without its privileges. A program that does not check for such failures may "
+    "lose data."
 )
 
 

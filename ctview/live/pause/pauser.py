@@ -110,7 +110,9 @@ class Pauser:
             pass
         except Exception as error:  # when this thread ends, the kernel detaches its tracees
             note_bug(error)
-            self.problems.append(f"sampling by pausing failed: {type(error).__name__}: {error}")
+            self.problems.append(
+                f"sampling by pausing the program failed: {type(error).__name__}: {error}"
+            )
 
     def _scan(self, now: float) -> list[_Thread]:
         """Returns the threads of the target processes that have run recently, most recent first."""
@@ -200,9 +202,11 @@ class Pauser:
         tracer = procfs.number_after(status, b"\nTracerPid:")
         if not (tracer or self._has_paused):  # otherwise another tracer has just detached
             self.problems.append(
-                f"{process.command} is not paused for sampling: a security policy forbids ptrace"
+                f"{process.command} is not paused for sampling: a security policy forbids ptrace, "
+                "which ctview needs to pause threads and read their stacks"
             )
         elif tracer and not os.path.exists(f"/proc/self/task/{tracer}"):
             self.problems.append(
-                f"{process.command} is not paused for sampling while process {tracer} traces it"
+                f"{process.command} is not paused for sampling while process {tracer} traces it, "
+                "because ptrace allows only one tracer"
             )

@@ -117,8 +117,9 @@ def _wait() -> tuple[int, int, int]:
 def _restart_interrupted_call(tid: int, values: list[int], layout: StoppedThread) -> int:
     """Makes the kernel restart a system call that the ptrace stop interrupted, if that is safe.
 
-    `values` are the thread's registers. A partial read from getrandom, /dev/zero or a random device
-    is restarted too. Returns the bytes that such a read must read again, or else 0.
+    `values` are the thread's registers. The stop can also cut short a read from getrandom,
+    /dev/zero or a random device. Such a read is restarted from its beginning, and the result is the
+    number of bytes that it had already read. In all other cases the result is 0.
     """
     call, result = values[layout.call], values[layout.result]
     first, second, third = (values[at] for at in layout.arguments)

@@ -29,8 +29,9 @@ _KERNEL_BY_PAUSES = (
     "because perf events report that time only to root"
 )
 _MISSES_KERNEL = (
-    f"{NOTE}Kernel time is not split by calling function, because sampling by pausing missed too "
-    "much of that time. This happens when threads sleep and wake every few microseconds"
+    f"{NOTE}Kernel time is not split by calling function. ctview samples that time by briefly "
+    "pausing threads, and the pauses missed too much of it. This happens when threads sleep and "
+    "wake every few microseconds"
 )
 _UNSUPPORTED = "unbiased samples need /proc/PID/sched and schedstat, which this kernel lacks"
 _SANITIZER = re.compile(r"lib(hwasan|[al]san|clang_rt\.(hwasan|[al]san))[-.]")
@@ -58,7 +59,8 @@ class RunningThreads:
         self._saw_build |= any(belongs_to_a_build(member.stat.command) for member in members)
         if self._saw_build and not self._calls_only:
             self.warnings[
-                "A build's processes are never paused for sampling, so they have no samples"
+                "ctview never pauses a build's processes to sample their stacks, so the profile "
+                "has no such samples for them"
             ] = None
         self._pauser.targets = [] if self._saw_build else list(filter(self._is_wanted, members))
         self._pauser.keep_going()
@@ -66,8 +68,8 @@ class RunningThreads:
     def unwind(self, tally: Tally, running_at: dict[int, Stack]) -> None:
         """Unwinds the stacks that were copied during ptrace stops since the last call.
 
-        The time of each sample is logged in `tally`, the costs that are yet to be written to the
-        profile. Each thread's latest stack is stored in `running_at`, by thread id.
+        `tally` collects costs until they are written to the profile. This method records in it when
+        each sample was taken. Each thread's latest stack is stored in `running_at`, by thread id.
         """
         while self._pauser.problems:
             self._warn(self._pauser.problems.popleft())
@@ -120,7 +122,10 @@ class RunningThreads:
                 is_running = member.stat.state == "R" and member.stat.rss  # none while it exits
                 if member.stat.own.cpu > _MIN_SECONDS and is_running:
                     name = member.stat.command
-                    self._warn(f"{name} is not paused for sampling: it is setuid or protected")
+                    self._warn(
+                        f"{name} is not paused for sampling: it is setuid or protected against "
+                        "tracing, so ctview cannot read its memory"
+                    )
                 return False
             if not reason and checks_for_leaks(member):
                 reason = "ptrace would make its LeakSanitizer fail; set ASAN_OPTIONS=detect_leaks=0"

@@ -51,10 +51,11 @@ class Weights:
         return self._system - self._sampled_in_kernel > (_TOLERANCE + noise) * self._cpu
 
     def take(self) -> tuple[dict[tuple[Stack, ThreadMode], float], float]:
-        """Returns the CPU seconds sampled since the last call, and resets them.
+        """Returns the CPU seconds sampled since the last call, and starts a new sum.
 
-        The first result is keyed by stack and mode (user code, system call or page fault). The
-        second is the kernel seconds that cannot be attributed to any stack.
+        The result is a pair. The first item maps a stack and a mode (user code, system call or page
+        fault) to seconds. The second item is the seconds in the kernel that cannot be attributed to
+        any stack.
         """
         for thread in list(self._groups):
             self._weigh(thread)

@@ -113,8 +113,9 @@ class CodeFile:
 class GeneratedCode(CodeFile):
     """The JIT-compiled code of a process, with function names from its /tmp/perf-PID.map.
 
-    Each object uses the map as it was at one moment. Where a `CodeFile` method takes a file offset,
-    pass a memory address.
+    The JIT compiler keeps changing that file, so each instance stands for the file's contents at
+    one moment. The methods inherited from `CodeFile` take a memory address instead of a file
+    offset.
     """
 
     def __init__(

@@ -174,8 +174,8 @@ class Collector:
     def _choose_stack_copy_size(self) -> None:
         """Chooses how many bytes of stack the kernel copies into each perf sample of CPU time.
 
-        The smaller of two sizes is used while recent stacks fit in it, which leaves more room in
-        the ring buffers.
+        There are two sizes. The small size is used as long as recent stacks fit in it, because
+        small samples leave more room in the ring buffers.
         """
         if depths := self.samples.depths:
             if max(depths) >= min(rings.fitted(CLOCK).stack_bytes for rings in self.opened.rings):
@@ -232,10 +232,11 @@ class Collector:
                         self._queue.append((when, kind, (event, record, weight)))
 
     def _is_kept(self, event: Event, share: float) -> bool:
-        """Returns whether to keep a sample, when only the fraction `share` can be decoded.
+        """Returns whether to keep a perf sample, when only a fraction of them can be decoded.
 
-        CPU samples are dropped at regular intervals, which preserves their sum. Page fault samples
-        are dropped at random, because a regular interval could match the period of a loop.
+        `share` is that fraction. CPU samples are kept at regular intervals, so that the total CPU
+        time stays accurate. Page fault samples are kept at random, because a regular interval could
+        match the period of a loop in the program.
         """
         if event.metric != CPU:
             return self._random.random() < share

@@ -284,11 +284,11 @@ def _caller_value(register: int, place: int | Expression) -> Expression:
 
 
 def _run_cfa(code: _EntryReader, initial: _State, distance: int, step: int, scale: int) -> _State:
-    """Runs DW_CFA instructions up to `distance` bytes into a function.
+    """Runs a function's DW_CFA instructions, to get the unwind state `distance` bytes into it.
 
-    In the result, "base" and "offset" give the frame's address (the CFA), and each register number
-    maps to where that register is saved. `step` and `scale` are DWARF's code and data alignment
-    factors.
+    Returns a dictionary. Its keys "base" and "offset" give the frame's address (the CFA) as a
+    register plus an offset. Its other keys are register numbers, which map to where each register
+    is saved. `step` and `scale` are DWARF's code and data alignment factors.
     """
     state, remembered = dict(initial), []
     while code.at < code.end and distance >= 0:

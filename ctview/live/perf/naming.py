@@ -32,8 +32,9 @@ _UNNAMED_SHARE_TO_WARN = 0.1  # of the CPU time
 _UNNAMED_GENERATED = "(unknown in generated code)"
 _GAP = "(callers may be missing)"
 _GAP_NOTE = (
-    "The sampled function may not have had a stack frame of its own, so its direct caller may be "
-    "missing here. The functions above this row did call it, directly or indirectly."
+    "The call stack may lack a caller here. The sampled function may not have had a stack frame of "
+    "its own, which hides its direct caller. The callers that are shown did call it, directly or "
+    "indirectly."
 )
 _NO_FRAME = SourceFrame(None, None, None)
 
@@ -104,7 +105,11 @@ class Namer:
         return entries
 
     def charge_instructions(self, stack: Stack, metric: str, value: float) -> None:
-        """Adds a cost to the sampled instruction and, in library code, to the user's call site."""
+        """Adds a sample's cost to the machine instruction at which the sample was taken.
+
+        If that instruction is in library code, the call instruction in the user's code gets the
+        cost too.
+        """
         if metric == "cpu" and stack:
             self._warn_of_missing_symbols(stack[0], value)
         own = (place for place in stack if place[0] and self._is_own(place))

@@ -112,9 +112,9 @@ class OpenEvents:
     def open(self, tid: int, waiting: int) -> ThreadEvents:
         """Opens the perf events that sample one thread. Raises OSError on failure.
 
-        If possible, the thread's future threads and children inherit the events, but that takes
-        file descriptors for each CPU. It is done only if enough descriptors remain for the
-        `waiting` other threads that still need events.
+        If possible, the events are opened so that the thread's future threads and children inherit
+        them. That takes file descriptors for each CPU, so it is done only if enough descriptors
+        remain for other threads. `waiting` is the number of other threads that still need events.
         """
         files = len(_EVENTS) * len(self._shared)
         if self._files_left - files >= waiting * min(files, _FILES_ALONE):

@@ -59,9 +59,10 @@ class MapFile:
         return b" py::" in self._head
 
     def update(self, written_by: float) -> None:
-        """Indexes the lines added to the perf map, unless it was modified after `written_by`.
+        """Indexes the lines that were added to /tmp/perf-PID.map since the last call.
 
-        A later change would come from another process with the same PID.
+        No new lines are read if the file was modified after the time `written_by`. Such a change
+        would come from another process that has reused the PID.
         """
         with self._reading, suppress(OSError):
             status = os.fstat(self._descriptor)

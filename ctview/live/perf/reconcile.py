@@ -37,8 +37,8 @@ _SPLIT_FURTHER = (
     f"To split all of the kernel's time by caller, run {_SYSCTL}, and then profile again."
 )
 _NO_FAULTS = (
-    f"{NOTE}Sampling by pausing measures the CPU time of page faults, but cannot count the faults "
-    "of each function and line. That needs perf events"
+    f"{NOTE}Sampling by pausing threads measures the CPU time of page faults, but cannot count "
+    "the faults of each function and line. Counting them needs perf events"
 )
 _TICK_NOISE = 0.1  # seconds, in one second of CPU time; it grows with the square root
 _METRICS = (MINOR, MAJOR, CPU)
@@ -72,9 +72,10 @@ class _Balance(Generic[_Key]):
     ) -> dict[_Key, float]:
         """Adds new samples, and returns the costs that can now be written to the profile.
 
-        Both are keyed by stack or by mapping name. The sum of all results so far never exceeds
-        `most`, the exact total. Sample weights are multiplied by `scale`. If that is None, they are
-        scaled up to match the growth of `most`.
+        The keys of `samples` and of the result are stacks or names of memory mappings. `most` is
+        the kernel's exact total so far. The costs returned by all calls together never exceed it;
+        any excess waits for a later call. Each sample's weight is multiplied by `scale`. If `scale`
+        is None, the weights are scaled up to match the growth of `most`.
         """
         if scale is None:
             new = most - self.written - self.missing - sum(self._waiting.values())
@@ -122,8 +123,10 @@ class Reconciler:
         """Writes a batch of samples into the profile, plus rows for the costs that were not
         sampled.
 
-        `counted` has the numbers of page faults in user space. `exact` has the kernel's totals,
-        which also include faults in kernel mode.
+        `counted` and `exact` are totals by metric. `counted` has only the page faults in user
+        space. `exact` has the kernel's totals, which also include faults in kernel mode. `has_gaps`
+        says that some threads or samples were missed. `may_pause` says that sampling with ptrace is
+        enabled.
         """
         self._has_lost |= tally.overflowed
         if method is Method.PAUSES:
@@ -139,8 +142,9 @@ class Reconciler:
         if tally.thinned or tally.overflowed:
             self._mark_estimated(MINOR)
             self._builder.warn(
-                f"{NOTE}Samples were thinned out or lost because they arrived too fast. The totals "
-                "are exact, but the figures for functions, lines and mappings are scaled estimates"
+                f"{NOTE}Samples were thinned out (only some were kept) or lost, because they "
+                "arrived too fast. The totals are exact, but the figures for functions, lines and "
+                "memory mappings are scaled estimates"
             )
         self.rows.log_times(tally)
         for metric, costs in tally.spans.items():
@@ -223,10 +227,10 @@ class Reconciler:
     def _change(
         self, view: str, name: str, metric: str, value: float, least: float
     ) -> dict[str, float]:
-        """Returns `{metric: amount}`, the amount that brings a profile row's metric up to `value`.
+        """Returns `{metric: amount}`, the amount to add to a profile row so that it shows `value`.
 
-        The row is `name` in the table `view`. The result is empty if the amount is at most the
-        fraction `least` of `value`.
+        The row is `name` in the table `view`. A change of at most `least * value` is too small to
+        matter, and gives an empty dictionary.
         """
         change = value - self._shown[view, name, metric]
         if abs(change) <= least * value:

@@ -107,10 +107,10 @@ class SampleRows:
                 ours[metric].extend(pieces, self._logged_keys)
 
     def log_fault_time(self, tally: Tally, seconds_per_fault: Mapping[str, float]) -> None:
-        """Adds the estimated CPU time of a batch's page faults to the log of CPU time over time.
+        """Records when a batch's page faults used CPU time, so that a time range can include it.
 
-        `seconds_per_fault` is keyed by metric (minor or major faults). `tally` must be the batch
-        that was last passed to `log_times`.
+        The CPU time is estimated from `seconds_per_fault`, which is keyed by metric (minor or major
+        faults). `tally` must be the batch of samples that was last passed to `log_times`.
         """
         for metric in seconds_per_fault.keys() & tally.stack_log.keys():
             pieces = tally.stack_log[metric].pieces()

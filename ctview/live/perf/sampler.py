@@ -80,8 +80,9 @@ class LineSampler:
     def drain_period(self) -> float:
         """The seconds to wait before reading the perf ring buffers again with `drain`.
 
-        A sample with a large stack frame can only be unwound from the thread's live stack. The
-        period is shorter while such functions return before ctview gets to read their frames.
+        A very large stack frame does not fit in a sample's copy of the stack. ctview must then read
+        the running thread's stack before the function returns. If it was recently too late for
+        that, the wait is shorter.
         """
         now = time.monotonic()
         if now < self._collector.samples.came_late_at + 0.2:

@@ -113,11 +113,12 @@ class Samples:
     def _walk(
         self, process: Process, words: memoryview, stack: memoryview, indexes: list[int] | None
     ) -> tuple[Walk, bool]:
-        """Unwinds a perf sample's stack. Returns the result, and whether the live stack was read.
+        """Unwinds a perf sample's stack.
 
-        `words` is the sample record, and `stack` is its copy of the stack's top. Frames far beyond
-        that copy are read from the running thread's memory. The indexes of the words that were read
-        from `stack` are appended to `indexes`.
+        `words` is the sample record, and `stack` is the record's copy of the top of the stack.
+        Frames far beyond that copy are read from the running thread's memory. Returns the unwound
+        stack, and whether that memory was read. The index of each word that was read from `stack`
+        is appended to `indexes`.
         """
         tid, at = words[1] >> 32, _CHAIN + words[_CHAIN - 1]
         registers = dict(zip(_REGISTERS, words[at + 1 : at + _SIZE], strict=True))

@@ -16,8 +16,8 @@ _MAX_CACHED_WALKS = 2000
 class OuterFrames:
     """Completes truncated stacks with the outer frames of earlier, complete stacks.
 
-    Callers are looked up by a function's address and its frame's address on the stack. Different
-    callers can put the frame at the same address, so the newest complete stack wins.
+    Two frames match if they have the same function and the same address on the stack. If several
+    earlier stacks have a matching frame, the callers are taken from the newest.
     """
 
     def __init__(self) -> None:

@@ -113,8 +113,8 @@ class Tally:
     ) -> None:
         """Adds the cost `value`, which a thread incurred from `start` to `end`.
 
-        Times are in seconds since profiling began. `key` says what gets the cost: a stack, a wait,
-        or a row name.
+        Times are in seconds since profiling began. The cost is attributed to `key`: a call stack, a
+        `Wait` (a stack and the cause of waiting), or the name of a profile row that has no stack.
         """
         if metric not in self.spans:
             self.spans[metric] = defaultdict(float)

@@ -156,10 +156,10 @@ class Unwinder:
     def walk_from_return(self, address: int, least_sp: int, bp: int, word: Words) -> Walk | None:
         """Unwinds a stack, starting in the function that contains the return address `address`.
 
-        Returns None unless that reaches the thread's entry point. The size of the callee's frame is
-        unknown, so `least_sp` is only a lower bound on the function's stack pointer. If the
-        function saves a frame pointer and return address, `bp` points to them, which gives the
-        exact value.
+        Returns None unless unwinding reaches the thread's entry point. The function's stack pointer
+        is not known exactly, and `least_sp` is a lower bound on it. If the function saves the frame
+        pointer beside its return address, the exact stack pointer is derived from `bp`, the frame
+        pointer register.
         """
         numbers, rule = self.processor.registers, self._step(address - 1)[1]
         if not isinstance(rule, Rule):
@@ -180,8 +180,10 @@ class Unwinder:
     ) -> tuple[Rule | None, bool]:
         """Derives an unwind rule for JIT-compiled code from its runtime's stack frame convention.
 
-        The rule is for the last frame in `places`. Returns the rule or None, and whether following
-        the rule may skip a caller. That happens when a function sets up no frame, so that `bp`
+        The rule is for the last of `places`, the frames found so far. Returns a pair: the rule
+        (None if there is none), and whether following the rule may skip a caller.
+
+        A caller is skipped if the function has set up no frame, so that the frame pointer `bp`
         still belongs to an outer function. The skipped return address is then between `sp` and
         `bp`, or in the link register.
         """

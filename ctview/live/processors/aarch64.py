@@ -54,9 +54,10 @@ def _branches(code: bytes, start: int) -> Iterator[Branch]:
 
 
 def _references(code: bytes, start: int) -> Iterator[tuple[int, int]]:
-    """Yields each address that AArch64 code computes or loads from, with the load's size or 0.
+    """Yields `(address, size)` for each address that AArch64 code computes or loads from.
 
-    Forming an address takes two or three instructions, so register values are tracked.
+    `size` is the number of bytes loaded, or 0 if the address is only computed. Forming an address
+    takes two or three instructions, so register values are tracked.
     """
     values: dict[int, int] = {}
     for address, word in _words(code, start):

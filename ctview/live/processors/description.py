@@ -17,7 +17,10 @@ class Registers(NamedTuple):
 
 
 class SignalFrame(NamedTuple):
-    """Describes the sigreturn trampoline, on processors where it has no usable unwind rule."""
+    """Describes how to unwind from a signal handler into the code that the signal interrupted.
+
+    This is for processors whose sigreturn trampoline has no usable unwind rule.
+    """
 
     code: bytes
     saved_at: Mapping[int, int]  # by DWARF number: the offset from the stack pointer in that code

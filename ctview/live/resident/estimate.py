@@ -74,10 +74,10 @@ def _baseline_samples(pages: Nodes, weight: float) -> _Samples:
 
 
 class _Claim(NamedTuple):
-    """Input for dividing a process's resident pages among the call stacks that touched them.
+    """The weights and limits for dividing a process's resident pages among call stacks.
 
-    Both arrays have an element for each stack and thread. Pages are handed out in proportion to
-    `weight`, but no stack gets more than its `most`.
+    `weight` and `most` are arrays with one element for each pair of a stack and a thread. Each pair
+    gets pages in proportion to its `weight`, but no more than `most` pages.
     """
 
     most: Nodes
@@ -183,10 +183,10 @@ class ResidentEstimate:
         self._samples, self._needs_baseline = baseline.followed_by(self._samples), False
 
     def _drop_absent(self, descriptor: int) -> Nodes:
-        """Drops each sampled page fault whose page is no longer resident, or has faulted again.
+        """Drops the sampled page faults whose pages are no longer resident.
 
-        `descriptor` is the open /proc/PID/pagemap. Returns its flags for the remaining samples'
-        pages.
+        Of several samples on one page, only the newest is kept. `descriptor` is the open
+        /proc/PID/pagemap. Returns the pagemap flags of each remaining sample's page.
         """
         count = len(self._samples.page)
         pages, from_newest = np.unique(self._samples.page[::-1], return_index=True)
@@ -200,9 +200,10 @@ class ResidentEstimate:
     def _sampled_claim(self, samples: _Samples, pages_per_fault: int = 1) -> tuple[_Claim, Nodes]:
         """Estimates from sampled page faults how many resident pages each call stack may hold.
 
-        Returns each stack's maximum and weight for dividing up the RSS, and how credible that
-        estimate is, from 0 to 1. Credibility is low for code that frees most of what it touches,
-        because an unsampled fault in other code may have made those pages resident again.
+        Returns a `_Claim` and an array. The `_Claim` has each stack's page limit and weight, for
+        dividing up the RSS. The array says how credible each stack's estimate is, from 0 to 1.
+        Credibility is low for code that frees most of the pages that it touches. If such a page is
+        resident, other code may have reused it without being sampled.
         """
         present = self._by_owner(samples)
         newest = self._by_owner(samples.where(_is_newest(samples)))

@@ -170,7 +170,9 @@ class ResidentTracker:
         except Exception as error:  # the other samples do not depend on it
             note_bug(error)
             cause = f"{type(error).__name__}: {error}"
-            self.warnings[f"resident memory is out of date, as measuring it failed: {cause}"] = None
+            self.warnings[
+                f"the figure for resident memory is out of date, as measuring it failed: {cause}"
+            ] = None
         # One slow reading, such as the first with its imports, says nothing of the next.
         took, now = time.thread_time() - began, self._context.now()
         cost, self._last_cost = min(took, self._last_cost), took

@@ -81,9 +81,12 @@ def _unwind_from_leaf(
 ) -> Walk | None:
     """Continues unwinding from a leaf function whose return address is only in the link register.
 
-    /proc does not show that register. The nearest return address on the stack was saved by the
-    leaf's caller, and the call instruction before that address identifies this caller. If only one
-    call in the caller can reach the leaf, that call is the missing frame. Returns None on failure.
+    /proc does not show that register, so the leaf's caller is inferred:
+    1. The nearest return address on the stack was saved by the leaf's caller.
+    2. The call instruction before that address shows which function this caller is.
+    3. If only one call in that function can reach the leaf, that call is the missing frame.
+
+    Returns the complete stack, or None on failure.
     """
     ip, sp, _ = walk.last
     bottom = sp + rule.offset
@@ -108,9 +111,11 @@ def _unwind_from_leaf(
 def _through_link(
     walk: Walk, link: int, slot: int, word: Words, unwinder: Unwinder, sites: CallSites
 ) -> Walk | None:
-    """Unwinds a stack again, assuming that the link register holds `link`.
+    """Unwinds a stack again, with the guess that the link register holds the address `link`.
 
-    Returns None unless the stack is then complete and the caller's return address is at `slot`.
+    Returns the stack, or None if the guess proves wrong. For the guess to be right, the stack must
+    be complete, and the innermost function's caller must have saved its own return address at the
+    stack address `slot`.
     """
     numbers, (ip, sp, _) = unwinder.processor.registers, walk.last
     rule = unwinder.step_at(link - 1)[1]
@@ -151,10 +156,11 @@ class CallSites:
         return int.from_bytes(self._read(slot, 8), "little") if slot else target
 
     def leading_to(self, leaf: int, target: int) -> list[int]:
-        """Returns the return addresses of the calls in the function `target` that may reach `leaf`.
+        """Finds the calls in the function `target` that may reach the function `leaf`.
 
-        `target` may also be the function's PLT stub. Indirect calls are included only if some
-        direct call is known to reach `leaf`.
+        Returns the return address of each such call. `target` may also be the address of the
+        function's PLT stub. Indirect calls have unknown destinations. They are included only if
+        some direct call is known to reach `leaf`.
         """
         function = self.past_stub(target)
         file, offset = self._step_at(function)[0]

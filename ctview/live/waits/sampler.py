@@ -143,10 +143,10 @@ class WaitSampler:
             _charge(tally, WAITING, self._leader.wait.stack or (CUT,), self._leader, start, now)
 
     def _choose_leader(self) -> _Waiter | None:
-        """Returns the thread whose stack is charged for the time when all threads are blocked.
+        """Chooses the thread whose stack gets the time during which all threads are blocked.
 
-        That is the thread with the most CPU time, preferring threads that do not wait for a lock or
-        a join. Returns None if any thread can run or is stopped.
+        Threads that wait for a lock or a join are a last resort. Among the candidates, the thread
+        with the most CPU time is returned. Returns None if any thread can run, or is stopped.
         """
         leader, rank = None, (False, -1.0)
         for waiter in self._waiters.values():
@@ -185,10 +185,10 @@ class WaitSampler:
             waiter.held_back = 0.0
 
     def _correct_parked(self, waiter: _Waiter, end: float, tally: Tally) -> None:
-        """Corrects the cause of a long lock wait that has just ended, if the lock proved contended.
+        """Reclassifies a long lock wait that has just ended, if the lock was contended.
 
-        While the wait lasted, its time was counted as `Cause.HELD_LOCK`: an idle thread parked on a
-        lock. That time is moved to `Cause.LOCK`.
+        A thread that waits long on a lock is at first assumed to be just idle, and its time is
+        counted as `Cause.HELD_LOCK`. This moves that time to `Cause.LOCK`, which means contention.
         """
         seconds, waiter.parked = waiter.parked, 0.0
         if seconds and waiter.wait:
@@ -294,10 +294,12 @@ class WaitSampler:
         return self._locks.get((waiter.thread.pid, waiter.call.arguments[0]))
 
     def _with_kind_of_lock(self, waiter: _Waiter, now: float) -> Wait:
-        """Returns a thread's current wait, with `if_lock` set to the cause to report for a lock.
+        """Returns a thread's current wait, after deciding whether a wait on a lock is contention.
 
-        That cause is normally contention. But idle threads also park on locks, or queue behind a
-        lock holder that waits for work, and those waits get other causes.
+        The decision is stored in the result's `if_lock`, the cause to report if the wait is for a
+        lock. That is normally `Cause.LOCK` (contention), with two exceptions. A long wait on an
+        uncontended lock means that the thread is idle (`Cause.HELD_LOCK`). If the lock's holder is
+        itself waiting for work, the holder's cause is used.
         """
         wait, call, thread = waiter.wait, waiter.call, waiter.thread
         assert wait
