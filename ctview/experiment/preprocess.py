@@ -60,9 +60,10 @@ def has_includes(compile_: Compile) -> bool:
 
 
 def run_preprocessor(runner: Runner, compile_: Compile, *more: str) -> tuple[bytes, Outcome]:
-    """Runs the compile with `-E` and the options `more`. Returns the text and the run's outcome.
+    """Preprocesses a source by running its compile command with `-E` and the options `more`.
 
-    Raises NotPreprocessed, with the compiler's first error, if that fails.
+    Returns the preprocessed text, and the compiler's exit status and resource use. Raises
+    NotPreprocessed, with the compiler's first error, if preprocessing fails.
     """
     plain = compile_.without(lambda argument: _NOT_WHILE_PREPROCESSING.fullmatch(argument.option))
     # CMake passes -emit-pch, which would override -E.
@@ -122,11 +123,11 @@ def _directives(
     renumbered = cache(_lines_if_renumbered)
 
     def skipped(directive: Directive | None) -> Iterator[Directive]:
-        """Yields an `#include` that the preprocessor skipped, with the header's path filled in.
+        """Finds the header of an `#include` that the preprocessor skipped, as for an include guard.
 
-        An include guard can cause such a skip, and the output then names no file. The header is
-        taken to be the first file on the search path that was read before. Yields nothing if there
-        is no such file, or if `directive` is None.
+        The preprocessor's output names no file for such a line. So this takes the first match on
+        the include path that was already read, and yields `directive` with that path. Yields
+        nothing if there is no match, or if `directive` is None.
         """
         if not directive:
             return

@@ -109,7 +109,8 @@ def _has_modules_enabled(compile_: Compile) -> bool:
 def _module_refusal(compile_: Compile) -> str | None:
     """Returns why a GCC compile with C++ modules enabled cannot be rerun, or None if it can.
 
-    It cannot if its module mapper or `gcm.cache` shows that it may really use modules.
+    Enabling modules is harmless, but really using them prevents a rerun. The compile's module
+    mapper and the `gcm.cache` folder show whether it may use them.
     """
     mapper = _mapper_of(compile_)
     if _MAPPER_IS_NO_FILE.match(mapper):
@@ -167,10 +168,11 @@ def _module_names(module_map: Path) -> list[bytes]:
 
 
 def _with_profile_beside(compile_: Compile, output: str) -> Compile:
-    """Keeps GCC's `-fprofile-use` working for a compile whose object moves to `output`.
+    """Keeps GCC's `-fprofile-use` working when the object file is redirected to `output`.
 
-    GCC finds the `.gcda` file by the object's path. So this links that file beside `output`, and
-    returns the compile without the options that would make GCC look elsewhere.
+    GCC finds the `.gcda` profile by the object file's path. So this creates a symbolic link to the
+    profile beside `output`. Returns the compile command without the options that would make GCC
+    look elsewhere.
     """
     reads_profile = compile_.has("-fprofile-use", "-fbranch-probabilities")
     if compile_.family != GCC or not (reads_profile or _last_value(compile_, _PROFILE_USE)):

@@ -102,7 +102,8 @@ class Runner:
     def run(self, compile_: Compile, *more: str) -> Outcome:
         """Runs the compile with its outputs redirected to a new scratch folder.
 
-        `more` are extra options, which are appended as they are and may write beside the object.
+        `more` are extra compiler options, which are appended unchanged. They may make the compiler
+        write more files beside the object file.
         """
         if reason := redirect.cannot_be_redirected(compile_):
             return Outcome(_NOT_RUN, reason)

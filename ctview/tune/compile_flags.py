@@ -31,7 +31,10 @@ _LESS_DEBUG = re.compile(r"-g(?:gdb)?[01]|-gline-\w+-only|-gmlt|-gtoggle")
 
 @dataclass
 class FlagCopy:
-    """What a CMake target added by ctview needs to compile with the flags of a user's target."""
+    """The extra settings that give a helper CMake target the flags of one of the user's targets.
+
+    ctview adds such helper targets to the build, and CMake does not copy every flag to them.
+    """
 
     missing: dict[str, list[str]] = field(default_factory=dict)  # to add, by language
     system: list[str] = field(default_factory=list)  # patterns for the system folders' ends
@@ -82,7 +85,7 @@ def search_options(source: Source) -> list[str]:
 
 
 def option_name(flag: str) -> str:
-    """Returns a compiler option without its value, since the value may be a secret."""
+    """Returns a compiler option without its value, so that a message cannot reveal a secret."""
     return re.split(r"[= /]", flag)[0]
 
 

@@ -97,7 +97,7 @@ def saving_of(trials: Trials, plan: Plan, linked: Sequence[Pair] = ()) -> Saving
 
 
 def effect_of(trials: Trials, plan: Plan, saving: Saving, linked: Sequence[Pair] = ()) -> Effect:
-    """Returns the estimated times of a clean build and a rebuild, with and without the plan."""
+    """Returns the estimated times of a clean build and a rebuild, with and without tuning."""
     steps = list(plan.steps(trials.sources))
     after = times_of(trials, steps)
     headers = [runs[0].cpu for step in header_steps(steps) if (runs := trials.runs.get(step))]
@@ -186,9 +186,9 @@ def range_in_words(saving: Saving) -> str:
 
 
 def _kinds(steps: Iterable[Step]) -> list[list[Step]]:
-    """Groups compiles by how they are tuned, since each kind has its own speedup.
+    """Groups compiles by how they are tuned, so that each group gets its own speedup estimate.
 
-    The kinds differ in their use of a unity file, a precompiled header, added options and
+    Compiles are grouped by whether they use a unity file, a precompiled header, added options or
     `#include` edits.
     """
 
@@ -207,10 +207,11 @@ def _cost(trials: Trials, steps: Iterable[Step]) -> float:
 
 
 def _pair(trials: Trials, step: Step) -> Pair | None:
-    """Returns the mean CPU seconds to compile a step's sources, untuned and tuned.
+    """Returns the mean CPU seconds to compile the sources of `step`, untuned and tuned.
 
-    Each tuned run is paired with the untuned runs nearest in time, which cancels changes in the
-    machine's speed. Returns None if the tuned compile or any untuned one was not timed.
+    `step` is one compiler run of the tuned build. Each timing of it is compared with the untuned
+    timings taken closest in time, which cancels changes in the machine's speed. Returns None if the
+    tuned compile or any untuned one was not timed.
     """
     runs, plain = trials.runs.get(step), [trials.runs.get(Step((s,))) or [] for s in step.sources]
     if not runs or not all(plain):

@@ -96,9 +96,9 @@ class Plan:
             yield Step(group, pch, self.options.get(group[0], ()), edits)
 
     def headers_alone(self) -> dict[Source, PrecompiledHeader]:
-        """Returns the precompiled header that each source uses when it is compiled by itself.
+        """Maps each source to the precompiled header that it uses outside a unity file.
 
-        That includes members of unity groups, which are compiled by themselves once edited.
+        Sources in unity groups are included, because a source leaves its group once it is edited.
         """
         grouped, used = set(self.grouped), {*self.pch.values()}
         alone = {source: pch for source, pch in self.pch.items() if source not in grouped}
@@ -106,7 +106,11 @@ class Plan:
         return alone | {s: pch for s, pch in when_edited if s in grouped and pch in used}
 
     def common_options(self, sources: Sequence[Source]) -> tuple[str, ...]:
-        """Returns the leading compiler options that the plan adds to all of the given sources."""
+        """Returns the added compiler options that all the given sources have in common.
+
+        The plan adds a list of options to each source. The result is the common prefix of the
+        lists.
+        """
         columns = zip(*(self.options.get(s, ()) for s in sources if not s.problem), strict=False)
         return tuple(column[0] for column in takewhile(lambda words: len({*words}) == 1, columns))
 
@@ -117,12 +121,14 @@ class Plan:
         headers: Collection[Source] = (),
         borrowed: Collection[Source] = (),
     ) -> Plan:
-        """Returns a copy of the plan in which some sources are no longer tuned in some ways.
+        """Returns a copy of the tuning plan with some of its changes undone for the given sources.
 
-        The sources in `groups` leave their unity groups, and a group that loses a member must be
-        verified again. The sources in `headers` lose their precompiled header. If a source in
-        `borrowed` reuses an object file, or provides one for reuse, the reusing target compiles all
-        its sources itself again.
+        `groups`: these sources leave their unity groups. The smaller groups must be verified again.
+
+        `headers`: these sources lose their precompiled header.
+
+        `borrowed`: these sources stop sharing an object file between targets. The target that
+        reused the object file then compiles all of its sources itself.
         """
         groups, headers, borrowed = set(groups), set(headers), set(borrowed)
         smaller = (tuple(s for s in group if s not in groups) for group in self.groups)

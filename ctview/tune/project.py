@@ -162,7 +162,7 @@ def from_database(path: Path) -> Project:
 
 
 def from_recording(jobs: Sequence[tuple[Command, float]], command: Sequence[str]) -> Project:
-    """Returns the project for a build that ctview watched.
+    """Returns a `Project` with the compiles and links that ctview recorded during a build.
 
     `jobs` has each command that the build ran, with its CPU seconds. `command` started the build.
     """

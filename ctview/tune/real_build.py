@@ -135,9 +135,9 @@ class RealBuild:
                 source.recorded_cpu = seconds
 
     def read_plain_links(self) -> None:
-        """Times each untuned link, and records the objects and symbols that go into it.
+        """Times each untuned link, and records the object files and symbols that go into it.
 
-        Call this before the first tuned build, which overwrites the objects.
+        Call this before the first tuned build, which overwrites the object files.
         """
         by_name = grouped_by(self._built.values(), lambda source: _name(source.compile.output))
         paths: set[str] = set()
@@ -168,7 +168,9 @@ class RealBuild:
                 return str(problem)
             for difference in self._differences(output, inputs):
                 if any(word.startswith("-flto") for word in self._links[output].words):
-                    return "with -flto the links cannot be compared between linkers"
+                    return (
+                        "with -flto, ctview cannot verify that another linker links the same code"
+                    )
                 return f"in {_name(output)}, {difference.text}"
         return ""
 
@@ -199,7 +201,8 @@ class RealBuild:
     def _build_without_drift(self) -> Outcome:
         """Runs the tuned build, and corrects its times for changes in the machine's speed.
 
-        The correction comes from the compile commands that the untuned build also ran.
+        Some compile commands are the same in the untuned and the tuned build. The ratio of their
+        times in the two builds is the correction factor.
         """
         self._scratch.compile_times.take()
         outcome = self._scratch.build(self._targets)
@@ -241,9 +244,10 @@ class RealBuild:
                 yield Rejection(why, from_headers=step.sources)
 
     def _other_header_flags(self, plan: Plan, tuned: Project) -> Iterator[Rejection]:
-        """Yields a rejection for each precompiled header that CMake builds with other flags.
+        """Checks that CMake would build each precompiled header with the flags that were verified.
 
-        Only the flags that ctview verified the header with are accepted.
+        Yields a `Rejection` for each header whose flags differ, which drops it from the tuning
+        plan.
         """
         builders = {
             source.target.rpartition("-")[2]: source
@@ -262,8 +266,9 @@ class RealBuild:
     def _cause_of(self, failure: ScratchFailed, plan: Plan, tuned: Project) -> Rejection:
         """Returns the part of the tuning plan to drop after the tuned build has failed.
 
-        If the errors name a unity file, that is its precompiled header, or else its unity group.
-        Otherwise it is one whole kind of tuning, such as all reuse of object files.
+        If the errors name a unity file, its precompiled header is dropped. If the file has none,
+        its unity group is dropped. If no unity file is named, one whole kind of tuning is dropped,
+        such as all reuse of object files.
         """
         errors = [line for line in failure.log.splitlines() if not line.startswith("[")]
         for source in tuned.sources:
@@ -308,9 +313,10 @@ class RealBuild:
                     break
 
     def _objects_replaced(self, plan: Plan, output: str | None) -> dict[Input, Input]:
-        """Maps each reused object file in the link of `output` to the object file that it replaces.
+        """Maps each reused object file to the identical one that the untuned build linked instead.
 
-        The key is compiled by another target. The value is what the untuned build linked.
+        A reused object file is one that another target compiles. Only the link that produces
+        `output` is considered.
         """
         taken, replaced = set(self._inputs[output]), {}
         for source, owner in plan.borrowed.items():
@@ -341,7 +347,7 @@ class RealBuild:
         return None
 
     def _sources_of(self, inputs: Sequence[Input]) -> set[Source]:
-        """Returns the sources in the user's build that the given objects may be compiled from."""
+        """Returns the sources from which the given object files may have been compiled."""
         built = (source for taken in inputs for source in self._sources.get(taken, ()))
         return {self._user_sources.get(source.key, source) for source in built}
 
@@ -364,9 +370,10 @@ def _has_other_flags(tuned: Source, plain: Source, options: Sequence[str]) -> bo
 
 
 def _failed_header_users(plan: Plan, log: str) -> list[Source]:
-    """Returns the sources with a precompiled header in the targets that failed in a build log.
+    """Returns the sources that should lose their precompiled header after a failed build.
 
-    If the log names no such target, all sources with a precompiled header are returned.
+    These are the sources that use one and belong to a target that `log` shows as failed. If there
+    are none, every source that uses a precompiled header is returned.
     """
     failures = "\n".join(re.findall(r"^(?:FAILED: |.*\*\*\* \[).*", log, re.MULTILINE))
     named = [source for source in plan.pch if f"/{source.target}.dir/" in failures]
@@ -374,10 +381,10 @@ def _failed_header_users(plan: Plan, log: str) -> list[Source]:
 
 
 def _as_plain(taken: Input, groups: dict[str, list[str | None]]) -> list[Input]:
-    """Returns the untuned object files that the object file of a unity file replaces.
+    """Expands a unity file's object file into the separate object files of the untuned build.
 
-    `groups` has their paths, keyed by the unity object's name. Any other link input is returned
-    unchanged, in a list.
+    `groups` maps the name of each unity object file to the paths of those separate files. If
+    `taken` is not a unity object file, the result is `[taken]`.
     """
     paths = groups.get(taken.member or os.path.basename(taken.path))
     if paths is None:

@@ -18,8 +18,8 @@ from ctview.tune.trials import Trials
 class RebuildTimes:
     """Estimates incremental rebuild times from the compiles that were timed.
 
-    The estimates are for repeated edits of a file, when the first edit has already taken the file
-    out of its unity group or precompiled header.
+    The first edit of a file takes that file out of its unity group or precompiled header. The
+    estimates are for the edits after that first one.
     """
 
     def __init__(self, trials: Trials, plan: Plan, configuration: Configuration) -> None:

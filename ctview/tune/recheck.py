@@ -185,12 +185,17 @@ def recheck(trials: Trials, folder: Path) -> Recheck:
         if target in configuration.targets and configuration.targets[target].settings != settings
     }
     for target in sorted(stale):
-        report.faults.append(f"{target} is not tuned, because its flags have changed")
+        report.faults.append(
+            f"{target} is not tuned, because its flags have changed since tune ran"
+        )
     sources = _by_stored_name(project, _plain_sources(scratch))
     for target, name, flags in result.borrowing:
         source = sources.get((target, name))
         if source and target not in stale and _flags_hash(project, source) != flags:
-            report.faults.append(f"{target} shares object files, but its flags have changed")
+            report.faults.append(
+                f"{target} shares object files with another target, but its flags have changed "
+                "since tune ran"
+            )
     steps = list(_changed_steps(project, result, sources, stale, report.edited))
     verifier = CodeVerifier(trials)
 

@@ -198,11 +198,12 @@ def times_by_output(times: Mapping[bytes, float]) -> dict[str, float]:
 def shared_times(
     plain: Mapping[bytes, float], tuned: Mapping[bytes, float], build_cpu: float
 ) -> tuple[float, float] | None:
-    """Returns the total CPU seconds of the unchanged compiles in the untuned and the tuned build.
+    """Adds up the CPU seconds of the compile commands that tuning did not change.
 
-    `plain` and `tuned` map command lines to CPU seconds. The ratio of the two totals shows how the
-    machine's speed changed between the builds. Returns None if the unchanged compiles are too small
-    a part of `build_cpu` for a reliable ratio.
+    Returns (total in the untuned build, total in the tuned build). Their ratio shows how the
+    machine's speed changed between the builds. `plain` and `tuned` map command lines to CPU
+    seconds. Returns None if these compiles are too small a part of `build_cpu` to give a reliable
+    ratio.
     """
     shared = plain.keys() & tuned.keys()
     before, after = (sum(times[command] for command in shared) for times in (plain, tuned))

@@ -66,7 +66,7 @@ _PRECISE_ROUNDS, _ROUNDS = 2, 5  # later rounds drop whole targets, as each roun
 
 @dataclass(frozen=True)
 class Verified:
-    """How a full CMake build in a scratch folder has verified the tuning plan."""
+    """The evidence from a full CMake build, in a scratch folder, that the tuning is safe."""
 
     build: Outcome | None = None  # the clean, tuned build
     programs: int = 0  # the number of links that were compared
@@ -137,7 +137,9 @@ class Search:
             self._try_others()
             self._prove()
         except Cancelled:
-            self._warnings.append("Interrupted: only what was verified by then is written")
+            self._warnings.append(
+                "Interrupted: only what was verified by then is written to the output folder"
+            )
         except OSError as error:
             cause = f"{error.strerror} ({trials.runner.scratch})"
             if not trials.runs:
@@ -220,7 +222,7 @@ class Search:
         if self._real:
             steps = self._sharing.steps_after_edits(self._combination())
             steps = [step for step in steps if not self._sharing.is_checked(step)]
-            stage = Stage(HEADER, "verifying unity sources compiled alone")
+            stage = Stage(HEADER, "verifying sources outside their unity file")
             self._trials.run_stage(stage, self._sharing.is_safe, steps)
 
     def _prove_step(self, step: Step) -> None:
@@ -249,10 +251,10 @@ class Search:
         return self._has_run(step) and self._sharing.is_checked(step)
 
     def _has_run(self, step: Step) -> bool:
-        """Returns whether this tuned compile, or an equivalent one, has already run successfully.
+        """Returns whether this tuned compile has already been run successfully as a trial.
 
-        If a full build follows anyway, any compile with the same precompiled header and flags
-        counts as equivalent.
+        If a full CMake build will run later anyway, a similar trial is enough. That is any compile
+        with the same precompiled header and flags.
         """
         runs = self._trials.runs
         if step in runs or not (self._scope.is_timed and step.pch):
@@ -265,10 +267,11 @@ class Search:
         return self._unverified(plan, lambda step: step in self._failed or self._is_proven(step))
 
     def _unverified(self, plan: Plan, has_passed: Callable[[Step], bool]) -> list[Step]:
-        """Returns the plan's compiles that need verifying and for which `has_passed` is false.
+        """Returns the compiles of a tuning plan that still need to be verified.
 
-        Only unity groups and users of a precompiled header need verifying. Debug and optimization
-        options are tried on a sample.
+        These use a unity file or a precompiled header, and `has_passed` is false for them. Compiles
+        that only get debug or optimization options are never returned, since those options are
+        tested only on a sample.
         """
         steps = plan.steps(self._trials.sources)
         return [step for step in steps if step.shares_work and not has_passed(step)]
@@ -511,7 +514,10 @@ class Search:
                 f"{'them' if missing > 1 else 'it'} out; build once first"
             )
             if any(has_lto(source.compile) for source in trials.sources):
-                warning += ". With -flto, links do much of the work, so the true saving is far less"
+                warning += (
+                    ". With -flto, links do much of the work, so the true saving is far less "
+                    "than reported"
+                )
             warnings.append(warning)
         if not trials.can_afford(0.02 * trials.budget):
             warnings.append(

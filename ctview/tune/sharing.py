@@ -32,9 +32,10 @@ _NAMED_TARGETS = 3
 
 
 class Sharing:
-    """Times unity files and precompiled headers, and records the findings in a `Remedy` each.
+    """Times unity files and precompiled headers on the user's build.
 
-    If the `Remedy` for one of the two is None, that one is not tried.
+    Each of the two techniques has a `Remedy` object that receives its findings. A technique whose
+    `Remedy` is None is not tried.
     """
 
     def __init__(
@@ -100,10 +101,10 @@ class Sharing:
         return not step.pch or self._safe.get((step.sources, step.pch), False)
 
     def steps_after_edits(self, plan: Plan) -> list[Step]:
-        """Returns the compiles that a tuned build runs after a unity group's member is edited.
+        """Returns the compiles that would run if sources in unity files were edited later.
 
-        An edited source leaves its group, and is compiled alone with its precompiled header. There
-        is one such compile for each member that can use a precompiled header.
+        An edited source leaves its unity file, and is compiled alone with its precompiled header.
+        One compile is returned for each such source that can use a precompiled header.
         """
         steps, used = [], set(plan.pch.values())
         for choice in self._choices:
@@ -129,9 +130,10 @@ class Sharing:
         return Plan(groups, pch)
 
     def with_worthy_headers(self, plan: Plan) -> Plan:
-        """Returns the plan without the precompiled headers that too few compiles still use.
+        """Returns the plan without the precompiled headers that are no longer worth building.
 
-        A compile stops using its precompiled header when it fails verification.
+        A compile that fails verification stops using its precompiled header, so too few users may
+        be left.
         """
         compiles = Counter(step.pch for step in plan.steps(self._trials.sources))
         worthy = {c.pch for c in self._choices if c.is_worth(self._trials, compiles[c.pch])}

@@ -98,7 +98,11 @@ class Trials:
 
     @property
     def left(self) -> float:
-        """The CPU seconds of budget left, minus a safety margin and what `reserving` holds back."""
+        """The CPU seconds of `--budget` that trials may still use.
+
+        A safety margin is subtracted, and so are the seconds set aside by `with
+        self.reserving(...)`.
+        """
         return _MARGIN * self.budget - self.spent - self._reserved
 
     def can_afford(self, seconds: float) -> bool:
@@ -197,9 +201,9 @@ class Trials:
             self.measure(Step((source,)))
 
     def compile_of(self, step: Step) -> Compile:
-        """Returns the compile command of a step, without the options for its precompiled header.
+        """Returns the command for one compile of a tuned build, without precompiled header options.
 
-        For a unity group, this also writes the unity file.
+        If `step` has several sources, this also writes their unity file.
         """
         first = step.sources[0].compile.plus(*step.options)
         compile_ = step.edits.applied(first) if step.edits else first

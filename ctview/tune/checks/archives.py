@@ -1,7 +1,8 @@
-"""Decides which members of a static library must stay out of unity groups.
+"""Decides which sources of a static library must not be merged into unity files.
 
-A linker takes an archive member whole, and only when it needs one of its symbols. So a unity group
-brings code into programs that did not link it before, including programs outside the build.
+A unity file becomes one archive member. A linker that needs one symbol of a member takes the whole
+member. So merging can bring code into programs that did not link it before, including programs
+outside the build.
 """
 
 from __future__ import annotations
@@ -43,7 +44,10 @@ class ArchiveRules:
         if unit.side_effect:
             return f"it is in a static library, and its static initializer uses {unit.side_effect}"
         if unit.sections:
-            return f"it is in a static library, and adds to the section {min(unit.sections)}"
+            return (
+                "it is in a static library, and puts code or data in the section "
+                f"{min(unit.sections)}"
+            )
         if unit.overridable:
             name = demangle(min(unit.overridable))
             return f"it is in a static library, and defines the weak symbol `{name}`"
@@ -52,5 +56,8 @@ class ArchiveRules:
             if rivals or _REPLACEABLE.fullmatch(name):
                 other = f"that of {min(rivals)}" if rivals else "another definition"
                 shown = demangle(name)
-                return f"it is in a static library, and its `{shown}` could replace {other}"
+                return (
+                    f"it is in a static library, and its `{shown}` could replace {other} at link "
+                    "time"
+                )
         return None

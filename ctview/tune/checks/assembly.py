@@ -1,8 +1,8 @@
-"""Parses unoptimized assembly, and compares translation units by what they define.
+"""Compares unoptimized assembly, to detect code that a unity build or similar tuning changes.
 
-Each global definition gets a digest of its own code and of the local symbols that it reaches. The
-names of local symbols and the numbers of labels are left out, because they depend on the rest of
-the translation unit.
+Each global function or variable gets a hash. The hash covers its own code, and the file-local
+symbols that it uses, even indirectly. Local names and label numbers are not hashed, because they
+depend on the rest of the translation unit.
 """
 
 from __future__ import annotations
@@ -87,10 +87,10 @@ def read_unit(text: str) -> Unit:
 
 
 def differences(members: Sequence[Unit], whole: Unit) -> Iterator[Difference]:
-    """Yields each way in which a combined translation unit differs from its separate sources.
+    """Yields each change in the code that a unity file or a precompiled header causes.
 
-    `members` are the sources compiled alone. `whole` is their unity file, or the one source with a
-    precompiled header.
+    `members` has the parsed assembly of each source, compiled alone without tuning. `whole` has
+    that of their unity file, or of a single source compiled with a precompiled header.
     """
     owners: dict[str, tuple[int, str]] = {}
     lost = []  # these come last, as they mostly follow from a change in a caller
@@ -122,9 +122,10 @@ def differences(members: Sequence[Unit], whole: Unit) -> Iterator[Difference]:
 
 
 def catch_differences(members: Sequence[Unit], whole: Unit) -> Iterator[Difference]:
-    """Yields the functions with a `catch` block whose code differs between `members` and `whole`.
+    """Yields each function with a `catch` block whose code is changed by tuning.
 
-    Functions of the standard library are ignored.
+    `members` has the parsed assembly of each source, compiled alone. `whole` has that of the same
+    sources with a unity file or precompiled header. Standard library functions are ignored.
     """
     for number, member in enumerate(members):
         for name, before in member.definitions.items():
@@ -323,10 +324,11 @@ class _Assembly:
                 yield from _IMMEDIATE.findall(operands)
 
     def _used_by(self, names: Sequence[str]) -> Iterator[str]:
-        """Yields the symbols in `names` that static initializers call or use.
+        """Yields what static initializers really use, given the symbols `names` in their code.
 
         A compiler-generated function, such as `_GLOBAL__sub_I_*`, is replaced by the symbols and
-        constants that it refers to. Boilerplate such as `__cxa_atexit` is left out.
+        constants that it refers to. Boilerplate such as `__cxa_atexit` is left out. Any other name
+        is yielded unchanged.
         """
         for name in names:
             if _GENERATED_INITIALIZER.match(name) and name in self._lines:

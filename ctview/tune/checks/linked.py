@@ -38,9 +38,10 @@ class LinkDifference(NamedTuple):
 
 
 def inputs_of(runner: Runner, link: Command, *more: str) -> tuple[list[Input], float]:
-    """Reruns a link with `--trace`, and returns its input objects in order and its CPU seconds.
+    """Reruns a link command with `--trace` to find out which object files it uses.
 
-    The toolchain's own objects are left out. Raises CtviewError if the link fails.
+    Returns those files in link order, and the link's CPU seconds. The toolchain's own object files
+    are left out. Raises CtviewError if the link fails.
     """
     outcome = run_link(runner, link, _TRACE, *more)
     outcome.discard()
@@ -67,10 +68,10 @@ def link_differences(
 ) -> Iterator[LinkDifference]:
     """Yields each difference between an untuned and a tuned link that could change the program.
 
-    `plain` and `tuned` are their input object files, in order. In `tuned`, the caller must have
-    replaced the object file of each unity file by the untuned object files of its sources.
-    `unit_of` returns an object file's definitions and initializers, or None if the build did not
-    compile that file.
+    `plain` and `tuned` are the object files of the two links, in order. The caller must first
+    expand unity files in `tuned`, by listing the untuned object file of each source instead.
+    `unit_of` returns an object file's definitions and static initializers, or None if the build did
+    not compile that file.
     """
     place = {taken: number for number, taken in enumerate(tuned)}
     for taken in plain:
@@ -84,14 +85,21 @@ def link_differences(
     for extra in (taken for taken in tuned if taken not in was_taken):
         unit = unit_of(extra)
         if rivals := (symbols[extra].strong | symbols[extra].overridable) & known:
-            yield LinkDifference([extra], f"`{demangle(min(rivals))}` would come from {extra}")
+            yield LinkDifference(
+                [extra],
+                f"`{demangle(min(rivals))}` would come from {extra}, which was not linked before",
+            )
         elif unit is None or unit.side_effect or unit.sections:
-            yield LinkDifference([extra], f"{extra} would be linked, and could run initializers")
+            yield LinkDifference(
+                [extra], f"{extra} would be linked, and could run initializers at program startup"
+            )
     swapped = [pair for pair in combinations(plain, 2) if place[pair[0]] > place[pair[1]]]
     for first, second in swapped:
         if both := symbols[first].overridable & symbols[second].overridable:
             name = demangle(min(both))
-            yield LinkDifference([first, second], f"the weak `{name}` would come from {second}")
+            yield LinkDifference(
+                [first, second], f"the weak `{name}` would come from {second} instead of {first}"
+            )
         elif _order_matters(first, second, unit_of):
             text = f"the initializers of {second} would run before those of {first}"
             yield LinkDifference([first, second], text)

@@ -75,7 +75,11 @@ class CodeVerifier:
             return self._plain[key]
 
     def changed(self, step: Step) -> dict[Source, str]:
-        """Returns the sources whose code a unity group or precompiled header changes, and how."""
+        """Finds the sources whose generated code a unity file or precompiled header changes.
+
+        `step` is the compile that uses either. Returns {source: description of the change}. A
+        source that cannot be verified because of a compile error is included too.
+        """
         group, broken = step.sources, {}
         step = Step(group, step.pch)
         if self.is_same(step):
@@ -112,7 +116,10 @@ class CodeVerifier:
         return list(sources)
 
     def is_same(self, step: Step) -> bool:
-        """Returns whether `changed` has already found this compile's code unchanged by tuning."""
+        """Returns whether this tuned compile has already passed the assembly comparison.
+
+        It only looks up the results of earlier calls to `changed`.
+        """
         return (step.sources, step.pch) in self._same
 
     def blamed(self, group: Group, diagnostics: str) -> dict[Source, str]:
@@ -174,9 +181,9 @@ def _unoptimized(compile_: Compile, with_exceptions: bool) -> Compile:
 
 
 def _same_branches(compile_: Compile) -> Iterator[str]:
-    """Yields options that keep the original command's `#if` branches active at `-O0`.
+    """Yields options that make a `-O0` compile take the same `#if` branches as `compile_`.
 
-    They restore the predefined macros of its optimization level and sanitizers.
+    The options restore the macros that its optimization level and sanitizers predefine.
     """
     options = [argument.option for argument in compile_.options]
     level = next((option for option in reversed(options) if option.startswith("-O")), "-O0")
@@ -196,9 +203,9 @@ def _same_branches(compile_: Compile) -> Iterator[str]:
 def _is_not_compared(argument: Argument) -> bool:
     """Returns whether an option must be dropped from the `-O0` compiles that compare assembly.
 
-    These are options for instrumentation, those that need LTO, and those for the project's own
-    precompiled header, which Clang rejects under other flags. Clang then reads the header's source
-    instead.
+    Instrumentation options are dropped, and so are options that need LTO. Options for the project's
+    own precompiled header are dropped too, because Clang rejects that header when the flags differ.
+    Clang then reads the header's source instead.
     """
     value = argument.value or ""
     is_own_header = argument.option == "-Xclang" and value.endswith(("-include-pch", ".pch"))

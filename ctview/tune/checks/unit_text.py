@@ -1,8 +1,8 @@
-"""Detects whether a source preprocesses differently when other files come before it.
+"""Detects whether a unity file or precompiled header changes a source's preprocessed text.
 
-They do in a unity file or with a precompiled header. The text changes if a macro leaks from an
-earlier file, or is defined too late for a header that was already read. It also changes if two
-headers share an include guard, or if a `#pragma pack` surrounds a header.
+Both techniques put other files before the source. The text changes if a macro leaks from an earlier
+file, or is defined too late for a header that was already read. It also changes if two headers
+share an include guard, or if a `#pragma pack` surrounds a header.
 """
 
 from __future__ import annotations
@@ -137,7 +137,10 @@ def read_unit_text(text: bytes, folder: str, source: str) -> UnitText:
 
 
 def join_parts(parts: Sequence[UnitText]) -> UnitText:
-    """Merges parts of a preprocessed translation unit. The result has the last part's `source`."""
+    """Concatenates consecutive parts of a translation unit's preprocessed text.
+
+    The result takes its `source` path from the last part.
+    """
     whole = UnitText(parts[-1].source)
     for part in parts:
         for file, texts in part.readings.items():
@@ -148,10 +151,11 @@ def join_parts(parts: Sequence[UnitText]) -> UnitText:
 
 
 def changed_file(by_itself: UnitText, before: UnitText, own: UnitText) -> str | None:
-    """Returns a file that preprocesses differently for a source in a unity file, or None.
+    """Checks whether a source's preprocessed text changes when it is put in a unity file.
 
-    `by_itself` is the source's text when it is compiled alone. In the unity file, `before` is the
-    text that precedes the source, and `own` is the source's text.
+    Returns the path of a file, such as a header, whose text changes, or None if none does.
+    `by_itself` is the source's text when compiled alone. `own` is its text in the unity file, and
+    `before` is the text that precedes it there.
     """
     for file in own.readings.keys() - by_itself.readings.keys():
         if not is_toolchain(file):
@@ -190,12 +194,16 @@ def words_in(file: str) -> frozenset[str]:
 
 
 def _is_same(expected: list[bytes], earlier: list[bytes], mine: list[bytes]) -> bool:
-    """Returns whether a header gives a source the same tokens in a unity file as when alone.
+    """Returns whether one header expands the same for a source, alone and in a unity file.
 
-    Each list has the header's preprocessed text, once for each time it was included: `expected` by
-    the source compiled alone, `mine` by that source in the unity file, and `earlier` by what
-    precedes it there. A text may be missing from `mine` if it is in `earlier`. That happens when an
-    unguarded file is included by a guarded header.
+    Each list has one preprocessed text for each inclusion of the header:
+
+    - `expected`: the inclusions by the source when it is compiled alone.
+    - `mine`: the inclusions by the source in the unity file.
+    - `earlier`: the inclusions that precede the source in the unity file.
+
+    A text may be missing from `mine` if it is in `earlier`. That happens when a header with an
+    include guard includes one without.
     """
     waiting, seen = list(map(_tokens, mine)), set(map(_tokens, earlier))
     for text in map(_tokens, expected):
@@ -241,9 +249,10 @@ def _lines(texts: Sequence[bytes]) -> set[bytes]:
 
 
 def _not_elsewhere(lines: set[bytes], unit: UnitText, file: str) -> set[bytes]:
-    """Returns the lines that occur in no C library header of the translation unit except `file`.
+    """Returns those of the preprocessed `lines` that are not found in another C library header.
 
-    Two typedefs of the same name count as the same line.
+    Every C library header that the translation unit reads is searched, except `file`. Two typedefs
+    of the same name count as the same line.
     """
 
     def key(line: bytes) -> bytes:

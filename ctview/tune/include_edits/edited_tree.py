@@ -67,7 +67,8 @@ class SourceTree:
 class EditedTree:
     """Copies of the user's files with some `#include` lines removed or moved.
 
-    All instances share one mirror folder, so compiles of two instances must not run at once.
+    All instances write their copies to the same scratch folder. So only one instance may be
+    compiled at a time.
     """
 
     def __init__(self, tree: SourceTree, edits: Sequence[Edit]) -> None:
@@ -126,10 +127,11 @@ def _label(name: str) -> bytes:
 
 
 class Mirror:
-    """A tree of symbolic links below `top` that mirrors the whole file system.
+    """A tree of symbolic links, below the folder `top`, that mirrors the whole file system.
 
-    Some of the links can be replaced by edited copies, one set of copies at a time. Every folder on
-    the path to a file that the sources read is a real folder, so `..` stays inside the mirror.
+    Replacing a link by an edited copy lets a compile see an edit while the user's file stays
+    untouched. One set of copies is in place at a time. Folders that lead to the build's files are
+    real folders, not links, so `..` stays inside the mirror.
     """
 
     def __init__(self, top: str, sources: Iterable[Source]) -> None:

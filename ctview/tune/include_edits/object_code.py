@@ -23,10 +23,10 @@ _LABEL = re.compile(rb"(?<= )\.L[\w.$]+")
 
 
 def comparable(compile_: Compile) -> Compile:
-    """Returns the compile command changed to give an object file that can be compared.
+    """Returns a compile command whose object file can be compared before and after an edit.
 
-    The object has machine code in place of LTO bytecode, no debug information, a section for each
-    function and variable, and a constant `__TIME__`.
+    The object file has machine code in place of LTO bytecode, and no debug information. Each
+    function and variable gets its own section, and `__TIME__` is constant.
     """
     options = ["-g0", "-fno-lto", "-ffunction-sections", "-fdata-sections"]
     clock = ['-D__TIME__="00:00:00"', '-D__TIMESTAMP__="never"', "-Wno-builtin-macro-redefined"]

@@ -28,10 +28,11 @@ class OtherConfigurations:
         self._tree, self._includes, self._names = tree, includes, includes.names
 
     def unverified_includer(self, file: str) -> str | None:
-        """Returns a file that may include `file`, but does not in this build, or None.
+        """Returns a file that could `#include` `file` only in another build configuration.
 
-        Such a file is not compiled, or has the `#include` in an inactive `#if` branch. So an edit
-        of `file` cannot be verified for it.
+        Such a file is not compiled now, or has the `#include` in an inactive `#if` branch. So
+        ctview cannot check whether an edit of `file` breaks it. Returns None if there is no such
+        file.
         """
         verified: set[str] = set()
         for files in self._tree.reads.values():
@@ -82,8 +83,8 @@ class OtherConfigurations:
             used = _expanded(names.conditional_names if file in read else names.names, bodies)
             if missing and (used or names.tested - _NOT_FROM_HEADERS):
                 return (
-                    f"It can include {missing}, which was not found, and conditional code in "
-                    f"{self._shown(file)} may need that header."
+                    f"The header can include {missing}, which was not found, and conditional code "
+                    f"in {self._shown(file)} may need that missing file."
                 )
             for header in sorted(lost) if used else ():
                 if shared := (used & self._names(header).names) - {PASTE}:
@@ -116,7 +117,7 @@ class OtherConfigurations:
         return next(filter(None, map(self._includes.missing_include, files)), None)
 
     def _is_tested(self, file: str, macro: str) -> str:
-        return f"It can define {macro}, which an #if in {self._shown(file)} tests."
+        return f"The header can define {macro}, which an #if in {self._shown(file)} tests."
 
     def _shown(self, file: str) -> str:
         return file.removeprefix(self._tree.root + "/")
@@ -128,10 +129,10 @@ def _expanded(names: set[str], bodies: dict[str, set[str]]) -> set[str]:
 
 
 def _tested_macro(tested: set[str], macros: set[str]) -> str | None:
-    """Returns one of `macros` that an `#if` condition tests, or None if it tests none.
+    """Returns one of `macros` that an `#if` condition tests, or None if none is tested.
 
-    `tested` has the identifiers in the conditions. If it contains `##`, an identifier that is a
-    prefix or suffix of a macro's name counts too.
+    `tested` has the identifiers in the conditions. If `tested` includes the `##` operator, names
+    may be pasted together. A prefix or suffix of a macro's name then also counts as a match.
     """
     matches = tested & macros
     if not matches and PASTE in tested:

@@ -67,7 +67,7 @@ class PublicHeaders:
         if self._exports.doubt:
             return f"It may be public: {self._exports.doubt}."
         if header in self._included_by_public:
-            return "A public header includes it."
+            return "A public header includes it, so code outside the build may depend on it."
         if not self._installed_headers:
             for source, files in self._tree.reads.items():
                 if header in files and source.target in self._exports.undeclared_libraries:

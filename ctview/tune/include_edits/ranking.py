@@ -40,9 +40,9 @@ class IncludeRanking:
         self.total_size = sum(source.text.size for source in self._sources if source.text)
 
     def candidates(self, made: Sequence[Edit]) -> Iterator[tuple[Edit, float]]:
-        """Yields each removable `#include` line with the bytes that it saves, largest first.
+        """Yields (edit, bytes of preprocessed text saved) for each removable `#include` line.
 
-        The edits in `made` are assumed to be applied already.
+        The largest saving comes first. The edits in `made` are assumed to be applied already.
         """
         graph = self._graph_after(made)
         lines, costs = savings(graph, {"text": self._sizes})

@@ -37,10 +37,10 @@ class IncludeLines:
         self.only_forwards = self._read_head(code.split("\n"), has_guard)
 
     def _read_head(self, code: list[str], has_guard: bool) -> bool:
-        """Records the removable `#include` lines that come before the first line of code.
+        """Records the removable `#include` lines that come before the file's first line of code.
 
-        A later `#include` is assumed to be placed there on purpose. Returns whether the file only
-        includes other files, with no code or macro of its own.
+        An `#include` after code is assumed to be placed there on purpose. Returns True if the file
+        has no code or macro of its own, and only includes other files.
         """
         depth = macros = -1 if has_guard else 0  # the guard's `#ifndef` and `#define` do not count
         is_kept = is_continued = False

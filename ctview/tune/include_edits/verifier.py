@@ -170,7 +170,9 @@ class EditVerifier:
         outcome = self._trials.runner.run(compile_, "-fsyntax-only", "-Wfatal-errors", *strict)
         outcome.discard()
         return (
-            "" if outcome.ok else f"Without the line, {failure}{_setting(check)}: {outcome.problem}"
+            ""
+            if outcome.ok
+            else f"Without the #include, {failure}{_setting(check)}: {outcome.problem}"
         )
 
     def _compare(self, check: Check, edited: EditedTree) -> str:
@@ -187,11 +189,11 @@ class EditVerifier:
             return fault
         after = self._object(compile_)
         if not after.digest:
-            return f"Without the line, {source.name} does not compile{setting}: {after.problem}"
+            return f"Without the #include, {source.name} does not compile{setting}: {after.problem}"
         if after.digest != before.digest:
-            return f"Without the line, the object code of {source.name} changes{setting}."
+            return f"Without the #include, the object code of {source.name} changes{setting}."
         if after.warnings > before.warnings:
-            return f"Without the line, {source.name} gets a new warning{setting}."
+            return f"Without the #include, {source.name} gets a new warning{setting}."
         return ""
 
     def _preprocessing_fault(self, check: Check, compile_: Compile, edited: EditedTree) -> str:
@@ -204,7 +206,7 @@ class EditVerifier:
         try:
             read = set(map(os.path.realpath, preprocess(self._trials.runner, compile_).files))
         except NotPreprocessed as problem:
-            return f"Without the line, {source.name} does not compile{setting}: {problem}"
+            return f"Without the #include, {source.name} does not compile{setting}: {problem}"
         if missed := read & edited.copies.keys():
             name = self._tree.name_of(min(missed))
             return (

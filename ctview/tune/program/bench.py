@@ -114,10 +114,10 @@ class Bench:
         return self.budget - self.spent - self.build_time - self.plain_time
 
     def start(self) -> None:
-        """Builds and runs the baseline program.
+        """Builds and runs the untuned program, to get the baseline time and output.
 
-        Raises CtviewError if it fails, is too short to time, or has a result that cannot be
-        checked.
+        Raises CtviewError if the program fails or is too short to time. Also raises it if two runs
+        give different results, or if `--test` fails.
         """
         if self.builds:
             self.show("building")
@@ -143,7 +143,10 @@ class Bench:
         if self.builds:
             self.builds.keep_plain(self.loaded)
         if self.left() < first.elapsed:
-            raise CtviewError(f"--budget leaves no time for a trial. {self.advice_on_budget}")
+            raise CtviewError(
+                "--budget leaves no time for a trial after the untuned run. "
+                f"{self.advice_on_budget}"
+            )
         self.run(PLAIN)
         self._files_of_plain_run = set(os.listdir())
 
@@ -153,7 +156,10 @@ class Bench:
             self._execute(PLAIN, None)
 
     def files_from_trials(self) -> list[str]:
-        """Returns the names of files that appeared in the current folder after the untuned runs."""
+        """Returns the names of the files that trials with added flags or variables left behind.
+
+        These are all files that have appeared in the current folder since the first untuned runs.
+        """
         before = self._files_of_plain_run
         return [] if before is None else sorted(set(os.listdir()) - before)
 
@@ -163,12 +169,12 @@ class Bench:
         return f"Use --budget {max(enough, 2 * self.budget):.0f}"
 
     def prepare(self, setting: Setting) -> None:
-        """Builds the program with a setting's compiler flags, unless that build already exists."""
+        """Builds the program with the compiler flags in `setting`, unless that was done before."""
 
         def train() -> None:
             limit = min(_SLOWEST_TRAINING * self._slowest_plain_time + _GRACE, self.left())
             if self._execute(setting, limit) is None:
-                raise TrialFailed("its PGO training run took too long")
+                raise TrialFailed("its training run for profile-guided optimization took too long")
 
         if self.builds and not self.builds.has(setting):
             self.show(f"building with {setting.build}")
@@ -225,10 +231,11 @@ class Bench:
         return ProgramRun(*marshal.loads(result.read_bytes())) if result.exists() else None
 
     def _watch_first_run(self, timer: subprocess.Popen[bytes], limit: float | None) -> None:
-        """Watches the command's first run, to fill in `loaded` and `overridden`.
+        """Watches the processes of the user's command during its first run.
 
-        These are the programs and libraries that it maps, and the environment variables that it
-        sets itself. Raises CtviewError if the command leaves processes running.
+        Stores the programs and libraries that they map in `self.loaded`. Stores the environment
+        variables that the command sets itself in `self.overridden`. Raises CtviewError if the
+        command leaves processes running.
         """
         began, busiest, seen = time.monotonic(), 0.0, self.environment
         while timer.poll() is None:

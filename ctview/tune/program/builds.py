@@ -59,16 +59,18 @@ class Builds:
             is_own = path.endswith((".o", ".a")) and Path(path).is_relative_to(Path.cwd())
             if is_own and os.path.isfile(path) and not self._is_new(path):
                 self.warnings.append(
-                    f"{os.path.relpath(path)} was linked but not built, so it never gets the trial "
-                    "flags. If it is part of the build, make the --build command clean first"
+                    f"{os.path.relpath(path)} was linked but not built by --build, so it never "
+                    "gets the trial flags. If it is part of the build, make the --build command "
+                    "clean first"
                 )
                 break
 
     def keep_plain(self, loaded: Collection[str]) -> None:
-        """Finds the binaries that other flags will change, and saves copies of the untuned ones.
+        """Saves copies of the untuned binaries, before builds with other flags overwrite them.
 
-        These are the programs and libraries that the build linked, and any ELF file written since
-        the build began that the user's command maps (`loaded`), such as an installed copy.
+        It saves the programs and libraries that the build linked. `loaded` has the files that the
+        user's command maps into memory. Any ELF file among them that was written since the build
+        began is saved too, such as an installed copy.
         """
         listed = content(str(self._hooked.state / PRODUCTS)).split(b"\0")[:-1]
         products = {os.path.realpath(os.fsdecode(path)) for path in listed}
@@ -112,7 +114,7 @@ class Builds:
         self._keep(setting.build)
 
     def put_in_place(self, setting: Setting) -> None:
-        """Copies the saved binaries of a setting's build into the user's build folder."""
+        """Copies the saved binaries that were built with `setting` into the user's build folder."""
         if setting.build != self._in_place:
             self._in_place = _UNKNOWN
             for number, path in enumerate(self._files):
@@ -135,7 +137,9 @@ class Builds:
         if PLAIN in self._copies:
             self.put_in_place(PLAIN)
         if left := self._hooked.clean_up():
-            raise CtviewError(f"{left[0]} was built with trial flags; clean before you build")
+            raise CtviewError(
+                f"{left[0]} was built with trial flags that tune added; clean before you build"
+            )
         self._hooked.forget()
 
     def rebuild_as_user(self, show: Callable[[str], None]) -> None:
@@ -173,7 +177,9 @@ class Builds:
         folder = Path(mkdtemp(dir=self._scratch))
         for number, path in enumerate(self._files):
             if not self._is_new(path):
-                raise TrialFailed(f"the build did not make {os.path.relpath(path)} again")
+                raise TrialFailed(
+                    f"the build did not make {os.path.relpath(path)} again with the added flags"
+                )
             shutil.copy(path, folder / str(number))
         self._copies[build] = folder
         self._digests[build] = [digest(content(path)) for path in self._files]

@@ -40,7 +40,10 @@ class Measurement:
 
     @property
     def has_enough_pairs(self) -> bool:
-        """Whether there are enough pairs of runs to decide. Two suffice for a very large saving."""
+        """Whether enough (baseline, tuned) pairs of runs were timed to judge the saving.
+
+        That takes `LEAST_PAIRS` pairs, or only two if the saving is very large.
+        """
         return len(self.pairs) >= (2 if self.saving.low > _LARGE_GAIN else LEAST_PAIRS)
 
     @property
@@ -85,10 +88,11 @@ def measure(
     seconds: float,
     may_differ: Collection[Setting] = (),
 ) -> None:
-    """Times each measurement's flags and variables against `baseline`, and stores the runs in it.
+    """Times the program with the flags and variables of each `Measurement`, against `baseline`.
 
-    It stops when every saving is known precisely enough, or after `seconds`. A setting that changes
-    the program's output is marked as failed, unless it is in `may_differ`.
+    The runs are stored in each `Measurement`. Timing stops when every saving is known precisely
+    enough, or after `seconds`. A measurement is marked as failed if the program's output changes,
+    unless its setting is in `may_differ`.
     """
     reserve = bench.left() - seconds
     while active := [trial for trial in measurements if not trial.is_settled]:

@@ -35,8 +35,8 @@ _PRICES = {
     "native": "The program may not run on another processor, and may round differently.",
     "lto": "Linking takes longer, even after a small edit.",
     "pgo": (
-        "The saving was measured on the input that the PGO profile was trained on. "
-        "Collect the profile again after edits."
+        "The saving was measured on the same input that profile-guided optimization was trained "
+        "on. Collect the profile again after edits."
     ),
     "fast-math": "It reorders floating-point arithmetic, and assumes no NaN or infinity.",
 }
@@ -74,9 +74,10 @@ class Remedy:
 
 
 def remedies_for(bench: Bench, profile: Profile | None) -> list[Remedy]:
-    """Returns the ways to speed up a program, each with the settings to try or a reason not to.
+    """Returns the candidate speedups for a program, such as another allocator or LTO.
 
-    A way that `--only` names is tried even if the profile suggests that it cannot help.
+    Each has the flags and variables to try, or a reason why it is not tried. A speedup named by
+    `--only` is tried even if the profile suggests that it cannot help.
     """
     only, run = bench.request.only, bench.plain_runs[-1]
     fault_share = run.faults * _SECONDS_PER_FAULT / run.elapsed

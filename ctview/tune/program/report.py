@@ -130,10 +130,13 @@ def _command_with(search: Search, setting: Setting) -> str:
 
 def _checked(search: Search) -> str:
     if search.bench.request.test:
-        return "Each tuned run had to give the untuned exit status, and to pass --test."
+        return (
+            "Each tuned run had to exit with the same status as the untuned run, and to pass "
+            "--test."
+        )
     return (
-        "Each tuned run had to give the untuned exit status and output. Files that the command "
-        "writes are checked only by --test."
+        "Each tuned run had to give the same exit status and output as the untuned run. Files "
+        "that the command writes are checked only by --test."
     )
 
 

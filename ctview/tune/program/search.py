@@ -81,7 +81,7 @@ class Search:
                     if builds and variant.setting.build != PLAIN:
                         for built in filter(builds.has, (PLAIN, remedy.base)):
                             if builds.is_same_code(variant.setting, built):
-                                raise TrialFailed(f"the same code as {built}")
+                                raise TrialFailed(f"compiles to the same code as {built}")
                 except TrialFailed as failure:
                     variant.failure = str(failure)
                 if remedy.id == "lto" and not variant.failure:  # another linker is only a fallback
@@ -110,9 +110,10 @@ class Search:
         return ""
 
     def _beats(self, variant: Measurement, base: Measurement) -> bool:
-        """Returns whether flags such as `-O3 -march=native` beat their `-O` level used alone.
+        """Returns whether extra flags, such as `-march=native`, save more than an `-O` level alone.
 
-        `variant` has the timings with all the flags, and `base` those with only the `-O` level.
+        For example, `variant` has the timings with `-O3 -march=native`, and `base` those with
+        `-O3`.
         """
         needed = base.saving.share + LEAST_SAVING * (1 - base.saving.share)
         if variant.saving.share < needed:
@@ -174,10 +175,10 @@ class Search:
         except TrialFailed as failure:
             trial.failure = str(failure)
         if trial.failure:
-            return f"with the others, {trial.failure}"
+            return f"combined with the others, {trial.failure}"
         if trial.setting != earlier and not trial.has_enough_pairs:
             return f"not combined. {bench.advice_on_budget}"
-        return "" if trial.is_worthwhile else "adds nothing to the chosen ones"
+        return "" if trial.is_worthwhile else "adds nothing to the chosen speedups"
 
     def _name_sums(self) -> None:
         """Lists the hot summation loops in the report, if `-ffast-math` made the program faster.

@@ -16,7 +16,10 @@ class Setting:
 
     @property
     def build(self) -> Setting:
-        """A copy with only the flags and the PGO choice, which decide what binaries are built."""
+        """A copy without the environment variables, which do not affect the built binaries.
+
+        It keeps the compiler flags, and whether profile-guided optimization is used.
+        """
         return Setting((), self.flags, self.is_trained)
 
     @property

@@ -33,11 +33,17 @@ _LEAST_CMAKE = (3, 21)  # it can link another target's objects
 def try_compile_once(
     trials: Trials, remedy: Remedy, scope: Scope, real: RealBuild | None, verifier: CodeVerifier
 ) -> None:
-    """Plans which CMake targets reuse object files, or proposes `--disable-static` for libtool."""
+    """Looks for sources that the build compiles twice, and plans to compile them only once.
+
+    With CMake, one target reuses the object file of another. With libtool, `--disable-static` is
+    proposed. The findings are stored in `remedy`.
+    """
     if static_copies := libtool_copies(trials.project):
         remedy.plan, remedy.price = Plan(borrowed=static_copies), _LIBTOOL_PRICE
         twice = counted(len(static_copies), "source")
-        remedy.details = [f"libtool compiles {twice} again for static libraries."]
+        remedy.details = [
+            f"libtool compiles {twice} again for static libraries, as well as for shared ones."
+        ]
     elif trials.project.tool != CMAKE:
         remedy.details = ["Reusing object files needs CMake or libtool."]
     elif real and real.configuration.cmake_version < _LEAST_CMAKE:
@@ -57,7 +63,10 @@ def described(plan: Plan) -> list[str]:
 
 
 def libtool_copies(project: Project) -> dict[Source, Source]:
-    """Maps each libtool compile for a static library to the same source's compile with -fPIC."""
+    """Pairs up the two compiles that libtool runs for each source of a library.
+
+    Returns {compile for the static library: compile of the same file with -fPIC}.
+    """
     by_output = {source.compile.output_path or "": source for source in project.sources}
     copies = {}
     for source in by_output.values():
@@ -115,7 +124,10 @@ class _Borrowing:
             elif source.target in self._needs[owner.target]:
                 why = f"{owner.target}, which has the same object file, depends on {source.target}"
             elif self._names[owner.target, name] > 1 or not _OBJECT_NAME.fullmatch(name):
-                why = f"CMake cannot select its object file by name from {owner.target}"
+                why = (
+                    f"CMake cannot select its object file by name from {owner.target}, so it "
+                    "cannot be reused"
+                )
             if not why:
                 return owner
             self._remedy.left_out.append((source.name, why))
@@ -131,10 +143,10 @@ class _Borrowing:
     ) -> tuple[list[Source], bool]:
         """Chooses which of a target's sources reuse an identical object file of another target.
 
-        `twins` maps each source to the other target's source. Returns the chosen sources, and
-        whether their position in the link is irrelevant. Reused object files are linked after the
-        target's own. So the chosen sources must either be the target's last ones, or contain
-        nothing that depends on link order.
+        `twins` maps a source to the source in another target that gives the same object file. Reuse
+        moves an object file to the end of the link. That is safe for sources that are last already,
+        or for sources whose code does not depend on link order. Returns the chosen sources, and
+        True if they are of the second kind.
         """
         # One source stays, of the language that decides how the target is linked.
         linked_as = [source for source in sources if source.language == "c++"] or sources
@@ -153,7 +165,10 @@ class _Borrowing:
         taken = free if are_movable else last
         for source in takeable:
             if source not in taken:
-                why = f"reuse would move it in the link order; list it last in {source.target}"
+                why = (
+                    "reusing another target's object file would move it in the link order; list "
+                    f"it last in {source.target}"
+                )
                 self._remedy.left_out.append((source.name, why))
         return taken, are_movable
 

@@ -55,10 +55,12 @@ _OPTIONS = (  # with a small budget, only the first ones are timed
 
 
 def try_debug_info(trials: Trials, remedy: Remedy) -> None:
-    """Times each option that reduces debug information, and plans the one that saves most."""
+    """Times each option that reduces debug information, and stores the best one in `remedy`."""
     plans = {option: plan for option in _OPTIONS if (plan := _plan(trials, option)).options}
     if not plans:
-        remedy.details = ["No target has full debug information in all its files."]
+        remedy.details = [
+            "No target has full debug information in all its files, so there is none to reduce."
+        ]
         return
     failed: dict[_Option, str] = {}
 
@@ -70,7 +72,9 @@ def try_debug_info(trials: Trials, remedy: Remedy) -> None:
                 outcome = trials.run(Step((source,), options=(option.word,)))
                 outcome.discard()
                 if not outcome.ok:
-                    failed[option] = f"{source.name} does not compile with it: {outcome.problem}"
+                    failed[option] = (
+                        f"{source.name} does not compile with this option: {outcome.problem}"
+                    )
 
     def timed(option: _Option) -> int:
         return sum(Step((s,), options=(option.word,)) in trials.runs for s in plans[option].options)

@@ -68,13 +68,16 @@ _NAMED_FUNCTIONS, _NAMED_CALLEES = 2, 3
 
 
 def try_flags(trials: Trials, remedy: Remedy) -> None:
-    """Plans less optimization for the most expensive files in which the optimizer dominates.
+    """Looks for slow compiles that spend most of their time optimizing, and speeds them up.
 
-    Each file gets the mildest option that saves nearly as much time as the best one.
+    It times options that reduce optimization. Each file gets the mildest option that saves nearly
+    as much time as the best one. The findings are stored in `remedy`.
     """
     optimized = [source for source in trials.sources if _is_optimized(source)]
     if not optimized:
-        remedy.details = ["No file is optimized at compile time, as with -O0 or -flto."]
+        remedy.details = [
+            "No file is optimized at compile time (-O0 or -flto), so there is nothing to reduce."
+        ]
         return
     remedy.checked, remedy.price = CHECKED, PRICE
     remedy.details = ["Not tried, because the budget ran out."]
@@ -105,7 +108,9 @@ def try_flags(trials: Trials, remedy: Remedy) -> None:
         elif findings:
             remedy.details = ["No option was found that helps.", *findings]
         elif report:
-            remedy.details = ["Optimization does not dominate in the slow files tried."]
+            remedy.details = [
+                "Optimization does not dominate the compile time of the slow files that were tried."
+            ]
         else:
             remedy.details = [f"The compiler gave no time report for {source.name}."]
 
@@ -132,10 +137,10 @@ def _is_optimized(source: Source) -> bool:
 
 
 def _time_the_unknown(trials: Trials, stage: Stage, sources: Sequence[Source]) -> None:
-    """Times the sources whose compile time is only estimated, within part of the budget.
+    """Times the compiles that have no measured time yet, using only part of the budget.
 
-    The largest go first. The estimates come from the size of the text, which says little about the
-    time spent optimizing.
+    The largest sources go first. Without a timing, a compile's cost is estimated from the size of
+    its text, which says little about the time spent optimizing.
     """
     unknown = [s for s in sources if s.recorded_cpu is None and Step((s,)) not in trials.runs]
     unknown.sort(key=lambda source: -(source.text.own_size if source.text else 0))
@@ -146,8 +151,8 @@ def _time_the_unknown(trials: Trials, stage: Stage, sources: Sequence[Source]) -
 def _options(source: Source, twins: Sequence[Source], report: OptimizerReport) -> list[str]:
     """Returns the options that could reduce a file's optimization time, the mildest first.
 
-    A lower `-O` level is offered only if all compiles of the file, `twins`, have the same level,
-    since it could otherwise raise the level of one.
+    `twins` are all the compiles of this file that would get the option. A lower `-O` level is
+    offered only if they all have the same level now. Otherwise it could raise the level of one.
     """
     level = optimization(source.compile)
     is_alike = all(optimization(twin.compile) == level for twin in twins)

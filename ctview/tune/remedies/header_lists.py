@@ -123,15 +123,21 @@ class HeaderLists:
         return set[str]().union(*(self._closure(self._candidates[name].file) for name in headers))
 
     def own_part(self, headers: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Returns the project's own headers among `headers`, and all project files they read."""
+        """Returns the parts of a header list that belong to the project, not to a library.
+
+        The first result has the project's headers among `headers`. The second has the paths of
+        those headers and of all the project files that they include.
+        """
         own = tuple(name for name in headers if self._candidates[name].is_own)
         files = [f for f in self.files_in(own) if not (is_toolchain(f) or is_system_path(f))]
         return own, tuple(sorted(os.path.normpath(self._paths[file]) for file in files))
 
     def overlaps(self, headers: Sequence[str], sources: Sequence[Source]) -> dict[Source, float]:
-        """Returns, for each source, the fraction of the headers' text that it includes anyway.
+        """Returns {source: fraction} for the sources that would benefit from precompiling
+        `headers`.
 
-        Sources whose fraction is too small to benefit from precompiling the headers are left out.
+        The fraction is how much of the headers' preprocessed text the source already includes. A
+        source is left out if its fraction is too small.
         """
         held = self.files_in(headers)
         whole = self._size(held) or 1

@@ -141,10 +141,11 @@ class _Editing:
         return None
 
     def _screen(self, batch: Sequence[Edit], edit: Edit) -> Edit | None:
-        """Runs the quick checks on an edit, and returns the edit if it passes, or else None.
+        """Runs the quick checks on one `#include` removal, assuming that `batch` is applied.
 
-        The edited header must compile alone, and a source that benefits must parse faster. The
-        returned edit may move the line to sources that still need it.
+        The edited header must compile alone, and a source that benefits must parse faster. Returns
+        None if a check fails. Otherwise returns the edit, which may now also add the `#include` to
+        the sources that still need it.
         """
         checks = self._verifier.alone(edit.file) if self._ranking.is_header(edit.file) else []
         checks += [Check(source, is_quick=True) for source in self._gaining(batch, edit)]
@@ -178,8 +179,8 @@ class _Editing:
     def _verify(self, batch: list[Edit]) -> None:
         """Verifies a batch of `#include` removals on every source that reads an edited file.
 
-        If a removal breaks a source, the `#include` is moved into that source, or else is kept
-        where it is.
+        If a removal breaks a source, the `#include` is moved into that source. If that is not
+        possible, the removal is dropped from `batch`.
         """
         stage = Stage(self._remedy.id, "comparing object code")
         while batch:
@@ -311,7 +312,9 @@ class _Editing:
         return checks + [check._replace(toggles_ndebug=True) for check in checks]
 
     def _cost(self, edited: EditedTree) -> float:
-        """Returns the CPU seconds still needed to verify the edits and to time a sample."""
+        """Returns the CPU seconds still needed to verify the `#include` edits and time a few
+        compiles.
+        """
         timed = self._timing_order(edited)[:_LEAST_TIMED]
         timing = 2 * sum(map(self._trials.cost, timed))
         return self._verifier.cost(self._checks(edited), edited) + timing

@@ -100,12 +100,15 @@ def _why_not(trials: Trials, links: Sequence[Command], installed: Sequence[str])
     if not links:
         return "Found no link command."
     if any(word.startswith(("-fuse-ld=", "--ld-path")) for link in links for word in link.words):
-        return "The build chooses its linker already."
+        return "The build chooses its linker already, so no other was tried."
     if any(link.output not in trials.link_cpu for link in links):
         return "Not every link could be run; build once first."
     costs = [_cost(trials, link) for link in links]
     if sum(costs) < _LEAST_SHARE * trials.build_cpu and max(costs) < _LONG_LINK:
-        return f"Links take only {share(sum(costs), trials.build_cpu)} of the build."
+        return (
+            f"Links take only {share(sum(costs), trials.build_cpu)} of the build's CPU time, so "
+            "no other linker was tried."
+        )
     return "" if installed else "None of lld, mold and gold is installed."
 
 

@@ -38,7 +38,10 @@ class Choice(NamedTuple):
     cost: float  # of building it
 
     def net(self, compiles: int) -> float:
-        """Returns the CPU seconds that this many compiles save, minus the header's build time."""
+        """Returns the net CPU seconds saved if `compiles` compiles use the precompiled header.
+
+        The time to build the header is subtracted.
+        """
         return compiles * self.gain - self.cost
 
     def is_worth(self, trials: Trials, compiles: int) -> bool:
@@ -124,13 +127,10 @@ class Precompiling:
         return True
 
     def _timed(self, pch: PrecompiledHeader, sample: list[Source]) -> tuple[float, float] | None:
-        """Times a precompiled header.
+        """Times the compiles of `sample` with and without a precompiled header.
 
-        Returns (CPU seconds saved per compile, CPU seconds to build).
-
-        Returns None if the header does not build or saves nothing.
-
-        Returns None if the header does not build or saves nothing.
+        Returns (CPU seconds saved per compile, CPU seconds to build the header). Returns None if
+        the header does not build or saves nothing.
         """
         trials = self._trials
         built = trials.header(Step((), pch))
@@ -150,10 +150,10 @@ class Precompiling:
 def header_without_macros(
     headers: tuple[str, ...], model: Source, macros: Collection[str]
 ) -> PrecompiledHeader:
-    """Returns a precompiled header that is built with the flags of `model`, minus some macros.
+    """Returns a precompiled header to build with the flags of `model`, but without `macros`.
 
-    A compiler rejects a precompiled header that was built with a macro which the source's own
-    command does not define.
+    Use it for macros that only some sources define. A compiler rejects a precompiled header if it
+    was built with a macro that the current compile command lacks.
     """
     if not macros:
         return PrecompiledHeader(headers, model)

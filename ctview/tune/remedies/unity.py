@@ -118,7 +118,8 @@ class Grouping:
         return not why
 
     def _private_names(self, source: Source) -> set[str]:
-        """Returns the names with internal linkage that appear in a source file but not its headers.
+        """Returns the source file's names with internal linkage, except those that its headers
+        mention.
 
         Two sources that share such a name are likely to conflict in a unity file.
         """

@@ -169,11 +169,11 @@ class _ResultWriter:
             yield from (f"ctview_target({name} SETTINGS {target.settings}", *arguments, ")")
 
     def _read_lines(self, borrowers: Sequence[Source]) -> Iterator[str]:
-        """Returns the `READS` argument for ctview.cmake: the headers to watch for edits.
+        """Returns the lines of the `READS` argument in ctview.cmake, which lists headers to watch.
 
-        They are the non-system headers of `borrowers`, the sources that reuse an object file which
-        another target compiles with different flags. The two object files are known to be identical
-        only while those headers are unedited.
+        Each source in `borrowers` reuses an object file from a target with different flags. That
+        reuse was verified only for the current text of the source's headers. So all its non-system
+        headers are watched for edits.
         """
         read = {os.path.normpath(path) for source in borrowers for path in source.included}
         own = (path for path in read if not is_toolchain(os.path.realpath(path)))

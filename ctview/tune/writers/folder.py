@@ -33,9 +33,10 @@ _OUR_NAMES = re.compile(
 
 
 def check_folder(folder: Path) -> None:
-    """Raises CtviewError if the output folder is not writable, or a user's file could be lost.
+    """Raises CtviewError if tune cannot safely write its result to the output folder.
 
-    That is a file which has the name of one of tune's output files, but which tune did not write.
+    The folder must be writable. It must not hold a user's file with a name that tune also uses,
+    because tune could overwrite that file.
     """
     if folder.exists() and not folder.is_dir():
         raise CtviewError(f"-o {folder} is not a folder")
@@ -44,7 +45,10 @@ def check_folder(folder: Path) -> None:
         raise CtviewError(f"cannot write in {nearest}")
     for path in folder.glob("*"):
         if _OUR_NAMES.fullmatch(path.name) and not is_ours(path):
-            raise CtviewError(f"{path} is not ctview's, and may be overwritten; choose another -o")
+            raise CtviewError(
+                f"{path} is not ctview's, but tune may write a file of that name; choose another "
+                "-o folder"
+            )
 
 
 def check_path_characters(project: Project, folder: Path) -> None:

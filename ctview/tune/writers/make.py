@@ -67,7 +67,7 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
         if handover.commands:
             handover.notes.append(
                 "A unity file, or a source with added options, does not use the precompiled "
-                "header, so the savings do not add up."
+                "header, so together they save less than the sum of their savings."
             )
     if plan.borrowed:
         _propose_no_static_library(handover, project)

@@ -69,9 +69,13 @@ def probe(project: Project, sources: Sequence[Source]) -> VerifiedBuild:
     """
     for source in sources:
         if not source.has_own_rule or not source.compile.output:
-            raise UnsupportedMakefile(f"no make rule names the object of {source.name} (libtool?)")
+            raise UnsupportedMakefile(
+                f"no make rule names the object file of {source.name}, as happens with libtool"
+            )
         if any(option.option.startswith("-Wp,-M") for option in source.compile.options):
-            raise UnsupportedMakefile("the flags generate dependencies with -Wp,-M")
+            raise UnsupportedMakefile(
+                "the flags generate dependencies with -Wp,-M, which tune does not support"
+            )
     make = _DryRun(project, sources)
     recipes = _read_recipes(make, sources)
     values = _read_values(make, recipes)
@@ -89,7 +93,10 @@ def probe(project: Project, sources: Sequence[Source]) -> VerifiedBuild:
         commands.add((compiler_variable, tuple(command_variables)))
         rules.append(rule._replace(variables=variables))
     if len(commands) > 1:
-        raise UnsupportedMakefile("the recipes of these objects use different variables")
+        raise UnsupportedMakefile(
+            "the recipes of these object files use different variables for the compiler or its "
+            "flags"
+        )
     return _read_checksums(make, rules, sources[0].compile, *commands.pop())
 
 
@@ -174,7 +181,8 @@ def _read_recipes(make: _DryRun, sources: Sequence[Source]) -> dict[ObjectRule, 
     commands, _, database = make.run(lines, "-p").rpartition("# Make data base, printed on")
     if _PREREQUISITE in commands:
         raise UnsupportedMakefile(
-            "a recipe uses all its prerequisites, as with $^, so tune cannot add one"
+            "a recipe uses all its prerequisites, as with $^, so tune cannot add one for the "
+            "precompiled header"
         )
     if _PRIVATE_VARIABLE.search(re.sub(r"(?m)^.*ctview.*\n", "\n", database)):
         raise UnsupportedMakefile("the makefile sets private variables, which tune cannot check")
@@ -217,7 +225,10 @@ def _read_values(
 def _compile_variables(
     rule: ObjectRule, recipe: list[str], values: Mapping[str, str]
 ) -> tuple[str, ...]:
-    """Returns the make variables in a recipe's compile command, the one with the compiler first."""
+    """Returns the names of the make variables in a recipe's compile command.
+
+    The variable that holds the compiler comes first.
+    """
     commands = []
     for line in recipe:
         for command in _END_OF_COMMAND.split(line) if not _ECHO.fullmatch(line) else ():

@@ -1,8 +1,8 @@
-"""Writes the text of `ctview.mk`: rules that build a precompiled header, and that guard its use.
+"""Writes the text of `ctview.mk`, whose rules build a precompiled header and guard its use.
 
-The text names the user's variables and holds checksums of their values, never the values.
-Each object gets a check target as an order-only prerequisite. The check target inherits the
-object's variables, so it sees the flags that the object's recipe is about to use.
+The text names the user's make variables and holds checksums of their values, never the values. Each
+object file gets an order-only prerequisite that compares those checksums. That prerequisite
+inherits the object file's variables, so it sees the flags that the compile is about to use.
 """
 
 from __future__ import annotations

@@ -37,16 +37,17 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
     planned = {*plan.pch, *plan.options, *plan.grouped}
     if left_out := sorted({source.target for source in planned.difference(own)}):
         handover.notes.append(
-            "There are no lines for targets outside the main project, since a subproject cannot "
-            f"use the main project's files: {', '.join(left_out)}."
+            "No meson.build lines are proposed for targets outside the main project, since a "
+            f"subproject cannot use the main project's files: {', '.join(left_out)}."
         )
     if handover.lines:
         handover.files["meson.txt"] = "\n".join([f"# {MARK}.", *handover.lines, ""])
         handover.commands.append(f"meson compile -C {shell_path(project.folder)} -j {cores}")
         handover.notes.append(
-            "The meson command below only builds. First add the lines below to meson.build, and "
-            "merge them with any arguments of the same name. Then run your tests: ctview cannot "
-            "verify the resulting link, or detect when a later edit makes those lines unsafe."
+            "The meson command below only builds, and does not apply the tuning. First add the "
+            "lines below to meson.build, and merge them with any arguments of the same name. "
+            "Then run your tests: ctview cannot verify the resulting link, or detect when a later "
+            "edit makes those lines unsafe."
         )
     return handover
 
