@@ -33,7 +33,7 @@ _MOST_EVENTS = 200
 
 _UNKNOWN = ("", "???")
 _SOURCE_SUFFIXES = (*UNITS, ".rs")
-_IN_CYCLE = "This function is in a cycle of calls, so its total cost, with callees, is unknown."
+_IN_CYCLE = "This function is mutually recursive, so its total cost, with callees, is unknown."
 _NO_COSTS = "the Callgrind file has no cost lines; it seems to be cut short"
 _NOTHING_COUNTED = (
     "nothing was counted in this Callgrind file; if the run wrote no other file, check "
@@ -140,7 +140,7 @@ class _Reader:
     def _counts(self, words: list[str]) -> Counts:
         missing = len(self.run.events) - len(words)
         if missing < 0:
-            raise ValueError("more costs than events")
+            raise ValueError("a cost line has more numbers than the `events:` line has names")
         return [*map(_number, words), *[0] * missing]
 
     def _read_name(self, key: str, name: str) -> None:
@@ -162,7 +162,8 @@ class _Reader:
             if run.own and words != run.events:
                 raise ParseError(
                     self._name,
-                    "the file's parts count different events (their `events:` lines differ)",
+                    "the parts of this Callgrind file cannot be added up, because their `events:` "
+                    "lines list different counters",
                     number,
                 )
             if len(words) > _MOST_EVENTS or len(set(words)) < len(words):
@@ -250,8 +251,8 @@ def split_level(name: str) -> tuple[str, bool]:
 class _CallGraph:
     """Adds the functions, calls and source lines of a Callgrind run to a profile.
 
-    Callgrind names a function `f'2` while `f` is already on the stack, so the inclusive cost of
-    plain `f` counts recursion only once.
+    When a function `f` is called recursively, Callgrind names the inner calls `f'2`. Plain `f` is
+    then only the outermost call, so its inclusive cost counts nothing twice.
     """
 
     def __init__(self, builder: ProfileBuilder, run: CallgrindRun, whole: Counts) -> None:
@@ -276,7 +277,10 @@ class _CallGraph:
         return dict(zip(self._run.events, map(min, counts, self._whole), strict=True))
 
     def _find_function(self, function: Function) -> tuple[int, bool]:
-        """Returns the id of the function's row, and whether the name marks a recursive call."""
+        """Returns (id of the function's row in the profile, whether this is a recursive call).
+
+        Callgrind marks a recursive call with a suffix on the name, as in `f'2`.
+        """
         name, deeper = split_level(function.name)
         file = self._files.get(function.name, function.file)
         objects = self._objects[name, file]
@@ -322,10 +326,11 @@ class _CallGraph:
             )
 
     def _may_nest(self, caller: tuple[int, bool], callee: tuple[int, bool]) -> bool:
-        """Returns whether recursion can repeat the call from `caller` to `callee` inside itself.
+        """Returns whether a call from `caller` to `callee` can recursively contain the same call.
 
-        The call's cost would then count twice. Each argument is a pair: the function's row id, and
-        whether Callgrind marked the function as re-entered, as in `f'2`.
+        If so, summing such calls would count some cost twice. Each argument is a pair: the
+        function's row id, and whether Callgrind marked the function as called recursively, as in
+        `f'2`.
         """
         is_outermost = self._marks_levels and not (caller[1] and callee[1])
         return self._is_recursive(caller[0], callee[0]) and not is_outermost
@@ -345,10 +350,10 @@ class _CallGraph:
             self._builder.link(*pair, total=self._values(totals.get(pair)), count=count)
 
     def _add_lines(self) -> None:
-        """Adds a row for each source line.
+        """Adds a profile row for each source line of the Callgrind run.
 
-        A line's total includes the calls that it makes. The total is omitted if recursion can lead
-        from those calls back to the line.
+        A line's inclusive cost covers the functions that the line calls. That cost is omitted if
+        those functions can reach the same line again by recursion.
         """
         own: dict[tuple[int, int], Counts] = {}
         total: dict[tuple[int, int], Counts] = {}

@@ -56,7 +56,10 @@ def parse(source: Input) -> Profile:
 
 
 def _read(source: Input) -> list[_Analysis]:
-    """Returns each ClangBuildAnalyzer report in the text. A repeated section starts a new one."""
+    """Parses all the ClangBuildAnalyzer reports in the text.
+
+    When a section appears for the second time, it is taken as the start of the next report.
+    """
     analyses = [_Analysis()]
     kind: str | None = None
     headers: set[str] = set()
@@ -135,7 +138,11 @@ def _profile_of(analysis: _Analysis) -> Profile:
 
 
 def _lists_all_files(analysis: _Analysis) -> bool:
-    """Returns whether the listed files add up to the build's totals, as in a very small build."""
+    """Returns whether a ClangBuildAnalyzer report lists every compiled file.
+
+    The report lists only the slowest files. The list counts as complete if the files' times add up
+    to the build's totals, as happens in a very small build.
+    """
     for metric in _PHASES:
         listed = sum(row.seconds for row in analysis.lists.get(metric, ()))
         if metric not in analysis.phases or listed < analysis.phases[metric] - _ROUNDING:

@@ -1,7 +1,8 @@
-"""Recognises each text format. The detectors are kept here so that parsers are imported lazily.
+"""Has a function for each report format that tests whether a text is in that format.
 
-Every detector sees all of every input, so each pattern starts with a literal that the regex engine
-can skip ahead to.
+These detectors are kept apart from the parsers, so that a parser is imported only when needed.
+Every detector scans the whole of every input. For speed, each regex starts with a literal that the
+regex engine can skip ahead to.
 """
 
 import re
@@ -217,9 +218,9 @@ def perf_script(text: str) -> bool:
 
 
 def perf_frames(text: str) -> bool:
-    """Recognises `perf script -F` output by the stack frames in its first lines.
+    """Recognises the output of `perf script -F`, whichever fields the user selected.
 
-    The other fields do not matter.
+    It looks only for stack frames in the first lines of the text.
     """
     start = text[:_FRAMES_SOUGHT]
     if len(re.findall(r"\n\t[ 0-9a-f]{15}[0-9a-f] \S.*+\n(?:  \S.*+\n)?(?:\n|\Z|```)", start)) > 1:
@@ -401,7 +402,10 @@ def gnu_time(text: str) -> bool:
 
 
 def pprof(head: bytes) -> bool:
-    """Recognises a pprof profile: valid protocol buffer fields that lead up to a sample type."""
+    """Returns whether `head`, the start of a file, looks like a pprof profile.
+
+    Each protocol buffer field must be valid for pprof, until one describes the type of the samples.
+    """
     position = 0
     while field := re.compile(rb"([\x08-\x7f])(%s)" % _VARINT).match(head, position):
         number, wire_type = divmod(field[1][0], 8)

@@ -38,10 +38,11 @@ def _frames(stack: str) -> list[str]:
 
 
 def _has_two_weights(source: Input) -> bool:
-    """Returns whether every stack has a before and an after weight, as `difffolded.pl` writes.
+    """Returns whether each folded stack ends in two weights, as in the output of `difffolded.pl`.
 
-    That tool lists each stack once. So if a stack repeats, the first number is part of a frame's
-    name, as in `Worker 1` and `Worker 2`.
+    The weights are those before and after a change. A frame's name may also end in a number, as in
+    `Worker 1`, and so look like a first weight. `difffolded.pl` never repeats a stack, so the
+    result is False if two lines differ only in their last two numbers.
     """
     seen = set()
     for words in (line.split() for _, line in source.lines() if _SEPARATOR.search(line)):
@@ -54,10 +55,10 @@ def _has_two_weights(source: Input) -> bool:
 
 
 def _stacks(source: Input, builder: ProfileBuilder) -> Iterator[tuple[str, float]]:
-    """Yields each folded stack and its weight.
+    """Yields (stack, weight) for each folded stack, such as `outer;inner 42`.
 
-    If the stacks are mixed with prose, a line with a single frame counts only if the frame is one
-    word and the line is next to other stacks.
+    If the input also has prose, a line with no `;` may just be a sentence that ends in a number.
+    Such a line counts only if it has one word before the weight and is next to other stacks.
     """
     head = source.text_head.text if source.text_head else ""
     # If nothing in the text looks like this format, the user chose it with --format.

@@ -31,9 +31,10 @@ _Run = TypeVar("_Run")
 class Input:
     """An input file that can be read any number of times, each time from its start.
 
-    `on_read` is called with the fraction of the file read so far, and may raise to cancel. A text
-    may hold the reports of several runs of a program. Then `run` is the index of the one to read,
-    and the parser sets `runs` to how many it found.
+    The callback `on_read` gets the fraction of the file read so far, and may raise to cancel.
+
+    One file may hold reports from several runs of a program. `run` is the index of the run to read.
+    The parser sets `runs` to the number of runs that it found.
     """
 
     def __init__(
@@ -102,9 +103,9 @@ class Input:
     ) -> Iterator[tuple[int, str]]:
         """Yields the text in blocks of whole lines, as (number of the first line, block).
 
-        The text is cleaned of colour codes, line prefixes and markup. Set `is_uniform` if one tool
-        wrote the whole file. Then, if the first block needs no cleaning, the other blocks are not
-        cleaned either.
+        Colour codes, line prefixes and markup are removed. Set `is_uniform` if one tool wrote the
+        whole file. With that flag, if the first block has nothing to remove, later blocks are not
+        checked, which saves time.
         """
         tidier, is_tidy = Tidier(self._warn), self.is_tidy
         for number, raw in self._raw_blocks(self._encoding, split_long_lines):
@@ -209,10 +210,10 @@ class Input:
 
 
 class _Metered(io.RawIOBase):
-    """Wraps a stream to pass the count of bytes read to `check`, for progress and the size limit.
+    """Wraps a stream, and reports the number of bytes read to the callback `check`.
 
-    If a gzip stream turns out to be truncated, the callback `cut` is called, and the data before
-    that point is kept.
+    The caller uses that number to show progress and to enforce the size limit. If a gzip stream is
+    truncated, the callback `cut` is called, and the data read so far is kept.
     """
 
     def __init__(

@@ -53,13 +53,14 @@ _NO_ROWS = (
 )
 
 _COUNTED_AGAIN = (
-    "Mono counts its total again at each level of recursion, which inflates the time shown."
+    "Mono counts a recursive method's time once per level of recursion, so the total is too high."
 )
 _IN_CYCLE = f"This method is in a cycle of calls. {_COUNTED_AGAIN}"
-_EXCEEDS = f"This method's total exceeds the whole run. {_COUNTED_AGAIN}"
+_EXCEEDS = f"This method's total time exceeds that of the whole run. {_COUNTED_AGAIN}"
 _NO_ROW = "The report names this method as a caller, but has no row for it."
 _SAME_NAME = (
-    "Several methods have this name. Calls from any of them are shown on the first such method."
+    "Several methods have this name, and the report does not tell them apart as callers. "
+    "The calls that they make are all shown under the first of them."
 )
 
 
@@ -126,7 +127,8 @@ def _is_frame(text: str) -> bool:
 def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str, bool]]:
     """Yields the non-blank lines of a Mono report, rejoined where a mail client wrapped them.
 
-    Each item is the line number, the text, and whether no further row follows.
+    Each item is (line number, text, is_last). `is_last` is true if no later line starts a new row,
+    so the line may have been truncated.
     """
     held: list[tuple[int, str]] = []
     for number, raw in lines:
@@ -141,9 +143,10 @@ def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str, boo
 
 
 def _pop_joined_line(held: list[tuple[int, str]]) -> tuple[int, str]:
-    """Pops the first of the buffered lines `held`, joined with those that complete its method name.
+    """Removes one logical line from the front of `held`, undoing line wrapping in a Mono report.
 
-    This undoes line wrapping in a Mono report. Returns (line number, text).
+    `held` is a buffer of (line number, text). If the first line ends inside a method name, the
+    lines with the rest of that name are removed too and joined to it. Returns (line number, text).
     """
     number, first = held[0]
     row = next(filter(None, (shape.match(first) for shape in _ROWS)), None)
@@ -222,9 +225,9 @@ class _Reader:
             self._row = None
 
     def end_trace(self, *, whole: bool) -> None:
-        """Ends the current call trace, and counts its last frame as the method's direct caller.
+        """Ends a Mono call trace, and counts its last frame as the method's direct caller.
 
-        A trace that is not `whole` may be truncated, so it is skipped with a warning.
+        Pass `whole=False` if the trace may be truncated. It is then skipped with a warning.
         """
         if self._trace_calls is not None and self._row:
             if whole and self._trace_end:
@@ -305,9 +308,10 @@ class _Reader:
         self._section, self._row = "calls", method
 
     def _starts_another(self, format: str, method: Method) -> bool:
-        """Returns whether a method's row must be the start of another Mono report in the same text.
+        """Returns whether the row `method` starts a new Mono report, in a text that has several.
 
-        For example, the row repeats a method or breaks the sort order.
+        That is so if the row cannot continue the current report: for example, it repeats a method
+        or breaks the sort order.
         """
         last = self.listings[-1] if self.listings else None
         if last is None or last.format != format or last.total_calls is not None:
@@ -389,7 +393,7 @@ def _add_listing(builder: ProfileBuilder, listing: Listing, notes: _Notes, warn:
     for entry, note in inflated.items():
         notes[entry].insert(0, note)
     if inflated:
-        cause = "Mono counts a total again at each level of recursion"
+        cause = "Mono counts a recursive method's time once per level of recursion"
         warn(
             listing.line,
             f"{cause}; this may inflate the total times of {len(inflated)} of {len(methods)} "

@@ -59,11 +59,12 @@ class NinjaStep(NamedTuple):
         return self.file_time - (self.end - self.start)
 
     def build_start_ranges(self) -> list[Interval]:
-        """Returns the ranges of Unix time in which the build that ran this step may have started.
+        """Returns the ranges of Unix time in which this step's build may have started.
 
-        They are derived from the file time in ninja's log. In log version 5, that is the output's
-        modification time. Later versions log the job's start instead, except for a `restat` or
-        `generator` rule and after `ninja -t restat`.
+        The ranges are derived from the step's mtime field in the ninja log. In log version 5, the
+        field is the output's modification time. In later versions it is usually the step's start
+        time. The exceptions are `restat` and `generator` rules, and logs rewritten by `ninja -t
+        restat`.
         """
         if self.file_time is None:
             return []
@@ -99,8 +100,9 @@ def parse(source: Input) -> Profile:
             unit.start, unit.end = job.start, job.end
     if len(latest) < len(jobs):
         builder.warn(
-            f"{source.name}: the log mixes several builds; each output has its latest time, "
-            f"and {len(latest)} of the {len(jobs)} jobs are from the last build"
+            f"{source.name}: the log mixes several builds; each output file is shown with the "
+            f"duration of its latest job, and {len(latest)} of the {len(jobs)} jobs are from the "
+            "last build"
         )
     profile = builder.build()
     profile.elapsed = max(job.end for job in latest)
@@ -158,11 +160,11 @@ def _since_epoch(mtime: int) -> float | None:
 
 
 def _latest_build(jobs: list[NinjaStep]) -> tuple[set[NinjaStep], float | None]:
-    """Returns the jobs of the last build in a ninja log, and the Unix time of that build's start.
+    """Returns (the jobs of the last build in a ninja log, the Unix time when that build started).
 
-    The time is an upper bound, or None if unknown. The jobs must be inferred, because each build's
-    times start again at zero, and ninja shuffles the lines of all builds when it recompacts the
-    log.
+    The start time is an upper bound, or None if unknown. The log does not mark where a build
+    begins, so the jobs are inferred. Each build's times start again at zero, and ninja shuffles the
+    lines of all builds when it recompacts the log.
     """
     generated = max((job.file_time or 0 for job in jobs if job.is_manifest), default=0)
     jobs = [job for job in jobs if not job.is_manifest] or jobs
@@ -186,10 +188,11 @@ def _latest_build(jobs: list[NinjaStep]) -> tuple[set[NinjaStep], float | None]:
 
 
 def _jobs_of_newest_build(jobs: list[NinjaStep]) -> set[NinjaStep]:
-    """Returns the ninja jobs that belong to the same build as the job with the newest file time.
+    """Returns the jobs of the newest build in a ninja log, judging by the logged file times.
 
-    A job's file time and its offset into its build imply when the build started. The jobs returned
-    all agree on that start.
+    Each job has an absolute file time, and a time relative to the start of its build. Together
+    these imply when the build started. The jobs returned all agree on that start with the job whose
+    file time is newest.
     """
     agreed, possible = set(), [(-inf, inf)]
     for job in sorted(jobs, key=lambda job: job.file_time or 0, reverse=True):

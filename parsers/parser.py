@@ -11,14 +11,16 @@ from ctview.parsers.input import Input
 class Parser:
     """Describes one input format: its name, and the functions that detect and parse it.
 
-    `detect` is called with blocks of whole, cleaned lines until it returns True or the text ends.
-    `parse` returns an empty profile if the input is not in this format after all, and raises
-    `ParseError` if it is but is damaged. Parsers that share a `parse` function cause only one call
-    of it.
+    `detect` is called with one block of cleaned lines after another, until it returns True or the
+    text ends.
 
-    A `whole_file` format is never mixed with other text. Its `detect` gets only the decoded start
-    of the file, before other parsers run. If it returns True, no other parser reads the file, and
-    lines may be of any length.
+    `parse` returns an empty profile if the input turns out not to be in this format. It raises
+    `ParseError` if the input is in this format but damaged. If several parsers share one `parse`
+    function, that function is called only once.
+
+    Set `whole_file` for a format that is never mixed with other text. `detect` then gets only the
+    decoded start of the file, before other parsers run. If `detect` returns True, no other parser
+    reads the file, and lines may be of any length.
     """
 
     name: str

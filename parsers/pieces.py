@@ -51,9 +51,10 @@ class Piece(Input):
         return iter(self._tidied)
 
     def digests(self) -> Iterator[tuple[str, str]]:
-        """Yields (block, the block without GCC's and LLVM's timer rows) for the cleaned text.
+        """Yields each block of cleaned text as a pair: (whole block, block without timer rows).
 
-        The second is much shorter, and so quicker to search for other report formats.
+        Timer rows are the rows of GCC's and LLVM's time reports. Without them a block is much
+        shorter, and so quicker to search for other report formats.
         """
         for (_, block), (_, raw), rest in zip(self._tidied, self._raw, self._rests, strict=True):
             yield block, rest if block is raw else _without_rows(block)

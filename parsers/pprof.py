@@ -153,7 +153,10 @@ class _Reader:
                 self._builder.declare(name, unit)
                 metrics.append(_Metric(column, name, divisor))
         if not metrics:
-            cause = "this is the difference of two profiles; give both of them to ctview diff"
+            cause = (
+                "this is the difference of two profiles; give the two original profiles to "
+                "ctview diff"
+            )
             raise ParseError(self._name, cause)
         return metrics
 

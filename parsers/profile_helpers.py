@@ -24,7 +24,10 @@ def line_entry(builder: ProfileBuilder, file: str, line: int) -> int:
 
 
 class DistinctEntries:
-    """Creates a new profile row for each `add`, so functions of one name are not summed."""
+    """Creates a new profile row on every `add`, even if a row with that name exists.
+
+    This keeps apart the costs of different functions that have the same name.
+    """
 
     def __init__(self, builder: ProfileBuilder, view: str = "functions") -> None:
         self._builder, self._view = builder, view

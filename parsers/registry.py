@@ -97,7 +97,10 @@ def registry() -> Registry:
 
 
 def _may_have_plugins() -> bool:
-    """Returns whether any installed package may add a parser, without slow `importlib.metadata`."""
+    """Returns whether any installed package may provide a parser plug-in.
+
+    This is a quick check that avoids `importlib.metadata`, which is slow.
+    """
     folders = (Path(folder) for folder in sys.path)
     lists = (file for folder in folders for file in folder.glob("*-info/entry_points.txt"))
     try:

@@ -46,8 +46,9 @@ _UNKNOWN = "???"
 _START_UP = ("(below main)", "_start", "__libc_start_main")  # they do next to nothing themselves
 _MOST_UNLISTED_PARTS = 20  # files inlined into one function that cost too little to be listed
 _MAY_LACK_CALLS = (
-    "The report lists this function under two paths, so its total may lack the calls from its own "
-    "file. Run callgrind_annotate in another folder, or open the raw callgrind.out file."
+    "The report lists this function under two paths, so its total cost may omit the calls made to "
+    "it from its own source file. Run callgrind_annotate outside the source folder, or open the "
+    "raw callgrind.out file."
 )
 
 
@@ -173,7 +174,10 @@ class _Reader:
             return None
         mark, *cells, label = match.groups()
         if any(cell.startswith("-") for cell in cells):
-            cause = "this report is the difference of two profiles; give both to ctview diff"
+            cause = (
+                "this report is the difference of two profiles; give the two original profiles to "
+                "ctview diff"
+            )
             raise ParseError(self._input_name, cause, number)
         return mark or "", dict(zip(self._events, map(_count, cells), strict=True)), label
 
@@ -183,7 +187,10 @@ class _Reader:
         self._callers = []
 
     def _end_listing(self) -> None:
-        """Records that the annotated source file being read is complete, unless it had a gap."""
+        """Finishes reading one annotated source file of a Valgrind report.
+
+        If the report skipped none of the file's lines, the file is added to `whole_sources`.
+        """
         report = self.reports[-1]
         if self._read_row == self._read_source_line and not self._has_gap:
             report.whole_sources.append(self._file)
@@ -243,9 +250,10 @@ class _Reader:
             self._callers = []
 
     def _read_function_row(self, mark: str, costs: Costs, label: str) -> None:
-        """Reads a row of the `function:file` table.
+        """Reads a row of cg_annotate's `function:file` table.
 
-        Its leading `>` has already been removed, because it looks like mail quoting.
+        The `>` that starts such a row is already gone: ctview's text cleaning takes it for mail
+        quoting.
         """
         functions = self.reports[-1].by_function
         function, colon, file = label.rpartition(":")
@@ -415,8 +423,9 @@ class _Functions:
     def add_totals(self) -> None:
         """Adds each function's inclusive cost from a `callgrind_annotate --inclusive=yes` report.
 
-        A function has a row for its own file, and one for each file that it inlined code from. The
-        first already includes the others, so the rows are not simply summed.
+        The report has a row for the function's own source file. It has another row for each file
+        that inlined code came from. The row of the function's own file already includes the other
+        rows, so they are not simply summed.
         """
         event = next(iter(self._report.by_file[0].costs))
         smallest = min(row.costs.get(event, 0) for row in self._report.by_file)
@@ -452,9 +461,9 @@ class _Functions:
 def _defining_files(rows: list[FunctionRow]) -> set[str]:
     """Returns the source files that define a function, given its rows in a Valgrind report.
 
-    There are several if different functions share the name. Files that only supplied inlined code
-    are excluded: only a defining file's row names a binary. If no row names one, a suffix such as
-    `.cpp` decides.
+    There are several such files if different functions share the name. Files that only supplied
+    inlined code are excluded. A defining file is recognised by its row, which also names the
+    executable or library. If no row does, it is recognised by a suffix such as `.cpp`.
     """
     files = [row.place.file for row in rows]
     sources = [row.place.file for row in rows if row.object] or list(filter(is_source, files))

@@ -91,8 +91,8 @@ class _Worker:
 class Pool(Generic[_Item, _Result]):
     """Applies `function` to items in worker processes.
 
-    An item that no worker could start on, or that raised an error there, is done in this process,
-    so an error surfaces just as it would without workers.
+    If no worker can take an item, this process handles the item itself. It also retries an item
+    that raised an exception in a worker. So the caller sees the same exception as without workers.
     """
 
     function: Callable[[_Item], _Result | None]  # None hands the item back to this process
@@ -191,8 +191,8 @@ class Pool(Generic[_Item, _Result]):
     def _replace(self, worker: _Worker) -> None:
         """Removes a dead worker, and leaves its unfinished tasks for this process to run.
 
-        If the worker died during a task and `on_death` is set, `on_death` supplies that task's
-        result, and a new worker is started.
+        The callback `on_death`, if set, changes this for a task during which the worker died. That
+        task is not run again: the callback returns its result. A new worker is then started.
         """
         self._workers.remove(worker)
         cause = worker.end()

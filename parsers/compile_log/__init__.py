@@ -114,9 +114,10 @@ class _UnitWriter:
                 self._add_unnamed(unit, number, list(dict.fromkeys(islice(sources, 1000))))
 
     def _name(self, job: LoggedCompile, source: str) -> str:
-        """Returns the path to show for a source file: the path as the log gives it.
+        """Returns the path to display for a source file, normally just as the build log gives it.
 
-        The directory that make was in is prepended if files in two directories share that path.
+        The same relative path may be compiled in several directories. In that case, make's working
+        directory is prepended to tell the files apart.
         """
         if len(self._folders.get(source, ())) > 1 and job.directory:
             return join_path(job.directory, source)

@@ -54,15 +54,15 @@ def _is_safe_to_show(option: str) -> bool:
 
 
 def is_source(path: str) -> bool:
-    """Returns whether the file is a compiler input that can print a time report.
+    """Returns whether `path` is a source file whose compilation can print a time report.
 
-    Plain assembly files cannot.
+    Plain assembly files do not count, because the assembler prints no such report.
     """
     return is_compiler_input(path) and not path.endswith((".s", ".asm"))
 
 
 def join_path(directory: str, path: str) -> str:
-    """Joins a directory and a path, which may be of Unix or Windows whatever the host is."""
+    """Joins a directory and a path. Accepts both Unix and Windows paths, on any system."""
     if not directory or is_absolute(path):
         return path
     return posixpath.normpath(f"{directory}/{path}".replace("\\", "/"))

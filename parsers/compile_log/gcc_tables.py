@@ -109,11 +109,11 @@ def values_of(line: TimerLine, layout: Layout) -> list[float]:
 
 
 def read_rows(text: str, layout: Layout) -> tuple[list[str], list[list[float]]] | None:
-    """Parses many rows of a GCC time report at once, into timer names and columns of values.
+    """Parses many rows of a GCC time report at once, as a fast path.
 
-    Each line of `text` must start with a newline. Returns None unless every line is an intact row.
-    A log repeats the same few thousand cells, so each distinct cell is checked and converted only
-    once.
+    Returns (timer names, one list of values per column), or None if any line is not an intact row.
+    In `text`, a newline must precede each row. A log repeats the same few thousand cells, so each
+    distinct cell is checked and converted only once.
     """
     name_of, *converters = _cell_readers(layout)
     *cells, rest = text.replace(":", "%)").split("%)")
@@ -215,7 +215,10 @@ seconds = _Memo(_seconds).__getitem__
 
 @dataclass
 class GccTable:
-    """The lines of one GCC time report, from its heading to its TOTAL. Either may be missing."""
+    """One GCC time report in a log, from its heading to its TOTAL line.
+
+    The heading or the TOTAL line may be missing, as in a pasted excerpt.
+    """
 
     first_line: int
     last_line: int
@@ -320,9 +323,10 @@ class _Scanner:
         return bool(table.heading) and not self._after_other_text and not table.interrupted
 
     def _read_many_rows(self, block: str, start: int, end: int, number: int) -> int:
-        """Adds all of `block[start:end]` to the table at once, if it consists of intact rows.
+        """Adds the rows in `block[start:end]` to the current GCC timer table, as a fast path.
 
-        Returns the number of rows added, which is 0 otherwise.
+        `number` is the line number of the first row. Returns how many rows were added. If any line
+        is not an intact row, adds nothing and returns 0.
         """
         table, layout = self._table, self._layout
         assert table and layout

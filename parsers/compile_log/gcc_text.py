@@ -1,4 +1,4 @@
-"""Reads the text of `gcc -ftime-report`, and decides which tables can be trusted."""
+"""Parses the text of `gcc -ftime-report`, skipping tables garbled by a parallel build."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -38,9 +38,9 @@ def read(input: Input, warn: Warn) -> Iterator[TimeReport]:
 
 
 def _overlapping_tables(tables: Iterable[GccTable]) -> Iterator[list[GccTable]]:
-    """Groups the tables that parallel compilers may have been printing at the same time.
+    """Groups GCC timer tables whose output may be interleaved, as in a parallel build.
 
-    A group ends once every heading in it has had its TOTAL line.
+    A table opens with a heading and closes with a TOTAL line. A group ends when no table is open.
     """
     group: list[GccTable] = []
     unfinished = 0
@@ -67,10 +67,11 @@ def _resumes(table: GccTable, earlier: list[GccTable]) -> bool:
 
 
 def _torn_count(group: list[GccTable]) -> int:
-    """Returns how many of the first GCC timer tables in `group` must be discarded as corrupted.
+    """Returns n such that the GCC timer tables `group[:n]` must be discarded as garbled.
 
-    `group` holds tables that parallel compilers may have printed at the same time. Every table up
-    to the last sign of interleaved output is discarded, because a damaged row can look intact.
+    Parallel compilers may have printed the tables of `group` at the same time. The last table that
+    shows signs of interleaved output is discarded. So are all tables before it, because a damaged
+    row can look intact.
     """
     for count in range(len(group), 0, -1):
         table = group[count - 1]
@@ -80,9 +81,10 @@ def _torn_count(group: list[GccTable]) -> int:
 
 
 def _has_foreign_rows(table: GccTable) -> bool:
-    """Returns whether an interrupted table has rows from another compiler's report.
+    """Returns whether a GCC timer table contains rows that another compiler process printed.
 
-    Such a row's times and percentages do not match this table's TOTAL.
+    Only tables with other text between their rows are checked. A row counts as foreign if its times
+    and percentages do not agree with this table's TOTAL line.
     """
     if not (table.interrupted and table.total and table.layout):
         return False

@@ -1,7 +1,7 @@
 """Sorts the timers of GCC's -ftime-report into three tables: phases, passes and overlapping.
 
-The phases add up to the report's TOTAL, and so do the passes. Overlapping timers measure time that
-other timers count too.
+The phases add up to the report's TOTAL, and so do the passes. The time of an "overlapping" timer is
+already included in other timers, so it must not be added to them.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -57,8 +57,9 @@ def make_report(
 ) -> TimeReport:
     """Builds a time report from GCC's timers, sorted into phases, passes and overlapping timers.
 
-    For a truncated report, `total` is None and is estimated from the rows and their printed
-    `percentages`.
+    "Overlapping" timers repeat time that is already in other timers. `lines` is the report's first
+    and last line number. Pass `total=None` if the report has no TOTAL line. The total is then
+    estimated from `rows` and from the `percentages` that GCC printed in them.
     """
     kinds = list(map(_view, rows.names))
     if _generate_holds_phases(rows, total):
@@ -132,10 +133,11 @@ def _scale_up(report: TimeReport, rows: Timers, percentages: Mapping[str, Sequen
 
 
 def _falls_short(passes: Timers, total: Mapping[str, float]) -> float | None:
-    """Detects missing rows in a GCC time report, by comparing the passes' sum with TOTAL.
+    """Checks whether rows are missing from a GCC time report, by comparing the passes with TOTAL.
 
-    Returns the sum as a fraction of TOTAL if rows seem to be missing, or None if the tiny timers
-    that GCC omits explain the gap. Only the first time column is checked.
+    If rows seem to be missing, returns the sum of the passes as a fraction of TOTAL. Otherwise
+    returns None. A small gap is normal, because GCC omits tiny timers. Only the first time column
+    is checked.
     """
     metric = next((metric for metric in passes.columns if metric != "memory"), None)
     if metric and (listed := sum(passes.columns[metric])) < 0.9 * total[metric] - _MOST_DROPPED:
@@ -161,10 +163,11 @@ def _generate_holds_phases(rows: Timers, total: Mapping[str, float] | None) -> b
 
 
 def _split(rows: Timers, kinds: Sequence[str]) -> dict[str, Timers]:
-    """Splits GCC's timers into the tables "phases", "passes" and "overlapping", keyed by name.
+    """Splits GCC's timers into three tables, and returns the tables by name.
 
-    `kinds` names the table of each row. Consecutive rows mostly go to the same table, so they are
-    copied as slices.
+    `kinds[i]` is the table for row i: "phases", "passes" or "overlapping" (time that is already
+    included in other timers). Consecutive rows mostly go to the same table, so they are copied as
+    slices.
     """
     views = {view: Timers([], {metric: [] for metric in rows.columns}) for view in _VIEWS}
     end = 0
@@ -197,10 +200,11 @@ def _add_remainder(passes: Timers, total: Mapping[str, float]) -> None:
 
 
 def _name_overlaps(report: TimeReport, names: Sequence[str], kinds: Sequence[str]) -> None:
-    """Renames, for display, those GCC timers whose time other timers count too.
+    """Gives readable names to the GCC timers in the report's "overlapping" table.
 
-    The leading `|` with which GCC marks them is removed. A row of -ftime-report-details becomes
-    "child (under parent)", and is linked to its parent pass.
+    The time of these timers is already included in other timers. GCC's leading `|` is removed from
+    each name. A row of -ftime-report-details is renamed to "child (under parent)", and is linked to
+    its parent pass.
     """
     overlapping = report.views["overlapping"]
     shown = overlapping.names = [name.lstrip("|") for name in overlapping.names]

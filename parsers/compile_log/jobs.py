@@ -36,8 +36,9 @@ class LoggedCompile:
 class JobEnd:
     """A line of a build log that shows that some compilations have ended.
 
-    These are the compilations of the file `output` or of the CMake target `target`. If neither is
-    set, they are those of the previous ninja or Bazel step.
+    If `output` is set, the compilation that writes that file has ended. If `target` is set, all
+    compilations of that CMake target have ended. If neither is set, the previous ninja or Bazel
+    step has ended.
     """
 
     line: int
@@ -156,10 +157,11 @@ class JobReader:
                 self._libtool_calls.add(job)
 
     def _take_announced(self, output: str | None, source: str | None) -> LoggedCompile | None:
-        """Matches a compiler command in a build log with an earlier status line, such as `CC x.o`.
+        """Finds the status line, such as `CC x.o`, that announced a compiler command in a log.
 
-        `output` and `source` are the command's files. Returns the compilation that the status line
-        announced, which then cannot be matched again, or None if there is no such line.
+        `output` and `source` are the files that the command names. Returns the compilation that was
+        recorded for the status line, or None if no line matches. Each status line is matched at
+        most once.
         """
         for path in filter(None, (output, source)):
             path = path.replace("\\", "/")

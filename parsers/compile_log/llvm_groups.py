@@ -1,4 +1,4 @@
-"""Classifies LLVM's timer groups by what they measure, and finds the rows that overlap others."""
+"""Classifies LLVM's timer tables ("groups"), and finds the timers that count time twice."""
 
 from __future__ import annotations
 
@@ -138,11 +138,12 @@ class Group:
 
     @cached_property
     def nested(self) -> dict[str, Cost]:
-        """Returns, by name, the LLVM timers whose time other timers of this table count too.
+        """Returns the costs, by timer name, of the rows that make this LLVM table count time twice.
 
-        This happens in LLVM releases that print dots around the table's title, where the new pass
-        manager never pauses a timer. A pass that runs other passes then includes their time, and a
-        pass or analysis includes the analyses that it requests.
+        These rows are the analyses, and the passes that run other passes. Some LLVM releases never
+        pause a timer in the new pass manager, so a row includes the time of everything that it
+        runs. Those releases are recognised by the dots around the table's title. For other releases
+        the result is empty.
         """
         if self.kind is not Kind.NEW_PASSES or self.title == PASS_TITLE:
             return {}
@@ -155,23 +156,30 @@ class Group:
 
     @cached_property
     def cost(self) -> Cost:
-        """Returns this LLVM timer table's total by metric, counting nested timers once."""
+        """Returns this LLVM timer table's total for each metric, such as wall time.
+
+        Time that appears in several rows, as when one pass runs another, is counted once.
+        """
         may_hide_nested = self.kind is Kind.NEW_PASSES and self.title != PASS_TITLE
         if self.nested or not self.total or (may_hide_nested and not self.complete):
             return add_up(self.disjoint.values())
         return self.total
 
     def fits(self, wall: float) -> bool:
-        """Returns whether the work that this timer group measures fits into `wall` seconds."""
+        """Returns whether this LLVM timer table could come from a compilation of `wall` seconds.
+
+        It could not if its timers took longer than that, allowing for rounding.
+        """
         # The IR timer first runs while Clang sets up, before the timer of the whole compile starts.
         cost = self.timers.get(BACK_END_TIMER, {}) if self.kind is Kind.STAGES else self.cost
         return cost.get("wall", 0.0) <= wall + ROUNDING * (len(self.rows) + 4)
 
 
 def whole_cost(group: Group) -> Cost:
-    """Returns the cost of a whole compilation from Clang's last timer group, or {} if unknown.
+    """Returns a whole compilation's cost by metric, read from the last table that Clang prints.
 
-    The printed total is not always usable, because it counts module loading twice.
+    Returns {} if the cost is unknown. The table's own Total row is not always usable, because that
+    row counts module loading twice.
     """
     if group.torn:
         return {}

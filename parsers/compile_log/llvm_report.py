@@ -1,7 +1,7 @@
 """Sorts the timers of one LLVM process into three tables: phases, passes and overlapping.
 
-LLVM prints its timers in groups that nest. Overlapping timers measure time that other timers count
-too.
+LLVM prints several timer tables ("groups"), and one table may break down a row of another. The time
+of an "overlapping" timer is already included in other timers, so it must not be added to them.
 """
 
 from __future__ import annotations
@@ -105,9 +105,10 @@ def make_report(format: str, groups: list[Group], first_line: int, last_line: in
 
 
 def _with_zeros(group: Group, printed: set[str]) -> Group:
-    """Returns the timer group with zeros filled in for the columns that only other groups print.
+    """Returns an LLVM timer table with its omitted columns restored, filled with zeros.
 
-    LLVM omits a column whose values are all zero.
+    LLVM omits a column whose values are all zero. A column is restored only if its metric is in
+    `printed`, the metrics that the report's other tables show.
     """
     zeros = dict.fromkeys(printed.intersection(group.zero), 0.0)
     if not zeros:
@@ -159,10 +160,10 @@ def _clang_phases(whole: Cost, stages: Rows, complete: bool) -> Rows:
 
 
 def _tool_phases(top: list[Group]) -> Rows:
-    """Derives phases for opt, llc or a linker, which unlike Clang have no phase timers.
+    """Returns the cost of each phase, by name, for a run of opt, llc or a linker.
 
-    Returns each phase's cost by name, with one phase for each top-level timer group in `top`.
-    Returns {} if that gives fewer than two phases.
+    Unlike Clang, these tools have no phase timers. So each top-level timer table in `top` is
+    treated as one phase. Returns {} if there would be fewer than two phases.
     """
     # Alone, the legacy manager's group may hold optimizations, code generation or both.
     both = {group.kind for group in top}.issuperset(PASS_KINDS)
@@ -213,10 +214,12 @@ def _unaccounted_note(rest: Cost, phases: Rows, is_clang: bool) -> str:
         return "Time that no row accounts for, because rows are rounded or missing from the report."
     front = sum(cost["wall"] for name, cost in phases.items() if name in _FRONT_PHASES)
     if front > rest["wall"] / 2:
-        return "Mostly the front end: Clang has no pass timers for it. -ftime-trace breaks it down."
+        return (
+            "Mostly the front end, where Clang has no pass timers. For details, use -ftime-trace."
+        )
     return (
-        "Time in Clang's front end, which has no pass timers, and back-end time outside the "
-        "passes shown."
+        "Time that no listed pass accounts for. It covers Clang's front end, which has no pass "
+        "timers, and back-end work outside the passes shown."
     )
 
 

@@ -117,12 +117,12 @@ def _number(text: str | None) -> float:
 
 @lru_cache(maxsize=32)
 def _plain_rows(times: tuple[str, ...], counters: int) -> re.Pattern[str]:
-    """Returns a regex for `findall` that matches one intact row of an LLVM timer table.
+    """Returns a regex for `findall` that reads consecutive intact rows of an LLVM timer table.
 
-    At any other line, the regex consumes all remaining text, which ends the search. `times` names
-    each time column's metric, or has "" for a column to skip. The capture groups are the whole row,
-    the named times, the percentage of wall time, the counters (such as memory) and the timer's
-    name.
+    `times` has the metric name of each time column, or "" for a column to skip. `counters` is the
+    number of integer columns, such as memory. A match captures the whole row, the times not
+    skipped, the percentage of wall time, the integers and the timer's name. At the first line that
+    is not a row, the regex consumes the rest of the text, so the search stops.
     """
     time, share = r"[0-9]{1,9}+\.[0-9]{4}", r"[0-9]{1,3}+\.[0-9]"
     cells = "".join(
@@ -162,9 +162,10 @@ class _TableReader:
         return is_next_head or len(self._stray) > _MAX_STRAY_LINES
 
     def take_plain_rows(self, number: int, block: str, start: int) -> tuple[int, int]:
-        """Parses all consecutive intact rows from `block[start]` on, as a fast path for `feed`.
+        """Parses consecutive intact rows of an LLVM timer table, starting at `block[start]`.
 
-        Returns the number of rows and the number of characters consumed.
+        This is faster than calling `feed` for each line. `number` is the first row's line number.
+        Returns (number of rows, number of characters consumed).
         """
         if not self._times or self._partial or self._stray:
             return 0, 0
@@ -310,8 +311,8 @@ class _TableReader:
         if group.rows and group.title is None and not group.torn:
             warn(
                 group.first_line,
-                f"{what} has no title; its kind was guessed from its rows (passes, analyses and so "
-                "on)",
+                f"{what} has no title; ctview guessed from its rows what it measures, such as "
+                "passes or analyses",
             )
         if group.rows or group.torn:
             yield group

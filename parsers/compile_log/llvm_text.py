@@ -73,12 +73,13 @@ def _first_process(groups: Iterable[Group]) -> list[Group]:
 
 
 class GroupMatcher:
-    """Decides which of LLVM's timer groups (tables) in a log were printed by the same process.
+    """Decides which of LLVM's timer tables ("groups") in a log were printed by the same process.
 
-    Clang prints in bursts: after the optimizer, after the back end, and on exit. In a parallel
-    build, the bursts of several compilers alternate even when every table is intact. So groups are
-    held until a compilation ends. A held group is assigned to that compilation only if it is the
-    one group of its kind whose time fits within the compilation's time.
+    Clang prints tables at three moments: after the optimizer, after the back end, and on exit. So
+    in a parallel build, the tables of several compilers alternate, even if each table is intact.
+    Tables therefore wait here until a compilation ends. A waiting table is a candidate if it took
+    no longer than that compilation. It is assigned to the compilation if it is the only candidate
+    of its kind.
     """
 
     def __init__(self, warn: Warn) -> None:
@@ -93,10 +94,10 @@ class GroupMatcher:
         self._uncertain = 0  # unfinished compilations that may have lost a group to interleaving
 
     def state(self) -> tuple[int, ...]:
-        """Returns a snapshot of whatever in this matcher affects how later LLVM reports are read.
+        """Returns a snapshot of the state that affects how this matcher reads later LLVM reports.
 
-        A long log is parsed in parallel chunks. The snapshots from adjacent chunks are compared, to
-        check that both read the text at their boundary in the same way.
+        A long log is parsed in parallel chunks, which overlap. The caller compares the snapshots of
+        two adjacent chunks, to check that they parsed the shared text in the same way.
         """
         doubts = self._seen_torn, self._uncertain, self._unassigned.total()
         return (*doubts, *(group.first_line for group in self._groups))
@@ -217,9 +218,9 @@ class GroupMatcher:
         return self._release(own + self._pending(Kind.OTHER))
 
     def _has_only_optimizer_groups(self) -> bool:
-        """Returns whether all timer groups that await a compilation come from LLVM's optimizer.
+        """Returns whether all the still unassigned timer tables come from LLVM's optimizer.
 
-        Such groups may belong to another compiler process, whose back end is still running.
+        If so, they may belong to another compiler process that has not finished its back end.
         """
         return all(group.kind in (Kind.NEW_PASSES, Kind.ANALYSES) for group in self._groups)
 

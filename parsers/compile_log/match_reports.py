@@ -37,8 +37,10 @@ def attribute_reports(
 ) -> None:
     """Works out which compilation in a build log printed each time report.
 
-    The results are written into `reports`: the compilation if it is certain, and the candidates.
-    `events` are the starts and ends of compilations.
+    Each item of `reports` is updated with the compilations that may have printed it, and with the
+    actual one if that is certain. `events` are the starts and ends of compilations. `is_build` is
+    false for text such as a forum post. `has_lto` is whether the build uses -flto, in which case a
+    link may print a report too.
     """
     has_lto |= any(report.stage == "link" for report in reports)
     running = _RunningJobs()
@@ -62,8 +64,8 @@ def attribute_reports(
 class _RunningJobs:
     """Tracks the compilations in a build log that may still print a time report.
 
-    When one of several running compilations prints a report, the log does not show which. So all of
-    them remain candidates until no more reports are expected.
+    If several compilations are running, the log does not show which one printed a report. So each
+    running compilation stays a candidate until all the expected reports have appeared.
     """
 
     def __init__(self) -> None:
@@ -131,10 +133,11 @@ class _RunningJobs:
         self._clear()
 
     def note_unexpected(self, report: Attribution, *, doubt: bool) -> None:
-        """Records a time report that no compilation seen in the build log was expected to print.
+        """Records a time report that appears when no known compilation is due to print one.
 
-        So the log omits some compilation, which may also have printed an earlier report. If `doubt`
-        is set, the earlier reports therefore lose the compilations that they were matched with.
+        Such a report means that the build log omits a compilation. That hidden compilation may have
+        printed earlier reports too. So if `doubt` is set, the earlier matches between reports and
+        compilations are undone.
         """
         if doubt:
             report.candidates = list(self._history)
@@ -153,7 +156,10 @@ class _RunningJobs:
             report.candidates = recent
 
     def _forget(self) -> None:
-        """Forgets earlier jobs and reports, since each ninja step's output is independent."""
+        """Forgets the earlier compilations and time reports in the log.
+
+        ninja prints each step's output in one piece, so earlier steps cannot affect later matches.
+        """
         self._provisional, self._recent, self._follows_unexpected = [], [], False
         self._history.clear()
 

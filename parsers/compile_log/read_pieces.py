@@ -86,8 +86,9 @@ def _reports(text: Input, formats: set[str], warnings: list[_Warning]) -> Iterat
 def _read_piece(piece: Piece) -> tuple[LogPart, _Boundary | None, _Boundary | None]:
     """Parses one chunk of a long build log. Returns (contents, start boundary, end boundary).
 
-    A boundary describes the time reports next to a cut between chunks. The caller may join two
-    chunks only if both describe their shared cut alike. None means that the cut is unsafe.
+    A boundary describes the time reports near that edge of the chunk. The caller may join two
+    chunks only if the first one's end boundary equals the second one's start boundary. A boundary
+    is None if splitting the log there might change the parsed result.
     """
     blocks, own = list(piece.blocks()), piece.own
     formats = _formats(blocks)

@@ -19,9 +19,9 @@ _FRONT_END_TIMERS = {"phase parsing", "preprocessing", "parser", "parser (global
 
 @dataclass
 class Timers:
-    """A table of timers that do not nest: their names, and a column of values for each metric.
+    """A table of compiler timers: their names, and a column of values for each metric.
 
-    NaN stands for an unknown value.
+    The table is flat, with no parent or child rows. NaN stands for an unknown value.
     """
 
     names: list[str] = field(default_factory=list)
@@ -56,10 +56,10 @@ class ReportedUnit:
 
 
 class ReportBatch:
-    """A sequence of time reports, packed into a few arrays that pass quickly between processes.
+    """Compilers' time reports, packed into arrays that are cheap to send between processes.
 
-    Every report has an `Attribution`, which records its position in the log. A report that is not
-    `torn` (garbled or empty) also has an item in `units`, with its totals, and timer rows.
+    `attributions` holds the position of each report in the log. `units` holds the totals of each
+    usable report. A garbled or empty report has no item in `units` and no timer rows.
     """
 
     def __init__(self) -> None:

@@ -25,7 +25,10 @@ def add_report(builder: ProfileBuilder, report: GprofReport, warn: Warn) -> None
     whole, is_cut = _whole_run(report, warn)
     writer = _ReportWriter(builder, report, whole, is_cut=is_cut)
     if writer.whole == 0:
-        warn(report.line, "gprof took no samples: the run was too short, or spent in libraries")
+        warn(
+            report.line,
+            "gprof took no samples: the run was too short, or spent its time in libraries",
+        )
     if is_line_mode(nodes):
         writer.add_lines(nodes, calls)
         return
@@ -138,10 +141,10 @@ class _ReportWriter:
         return None if total is None else min(total * self._report.flat_heading.scale, self.whole)
 
     def _inclusive(self, graph_time: float) -> float:
-        """Converts an inclusive time in gprof's call graph from the table's unit to the profile's.
+        """Converts an inclusive time from the unit of gprof's call graph to the profile's unit.
 
-        The result is capped at the time of the whole run, which the sum of the rounded self and
-        children times can exceed.
+        The result is capped at the time of the whole run. gprof rounds the self and children times,
+        so their sum can be slightly too large.
         """
         return min(graph_time * self._report.graph_heading.scale, self.whole)
 
@@ -154,8 +157,8 @@ class _ReportWriter:
         for cycle, names in members.items():
             listed = first_few(names, _MEMBERS_NAMED)
             notes[cycle] = (
-                f"In cycle {cycle} ({listed}). Its total leaves out calls to the other members of "
-                "this cycle of recursive calls."
+                f"In cycle {cycle} ({listed}). The functions of a cycle call each other "
+                "recursively. This function's total time excludes its calls to the others."
             )
         for entry in self._report.graph:
             if entry.symbol.whole_cycle and entry.symbol.cycle in notes:
@@ -199,7 +202,10 @@ def _whole_run(report: GprofReport, warn: Warn) -> tuple[float, bool]:
 
 
 def _least_whole(shares: list[tuple[float, float]]) -> float:
-    """Returns the smallest total time that is consistent with these (time, percentage) pairs."""
+    """Estimates a run's total time from gprof rows, given as (time, percentage of the total).
+
+    The percentages are rounded, so this returns the smallest total that agrees with every row.
+    """
     wholes = (100 * time / (percent + _PERCENT_ROUNDING) for time, percent in shares if percent)
     return floor(max(wholes, default=0) * 100) / 100
 

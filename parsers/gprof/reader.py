@@ -124,10 +124,11 @@ def _continues(before: str, piece: str) -> bool:
 
 
 def _indexed_length(pieces: list[str]) -> int:
-    """Returns how many lines a wrapped gprof row spans, if the row ends in an index such as `[4]`.
+    """Returns how many of the lines in `pieces` make up one wrapped gprof row.
 
-    Call graph lines and BSD rows end that way. But so may a part of a name such as `f(double (&)
-    [4])`, so an index outside parentheses is preferred. Returns 0 if no line ends in an index.
+    This handles call graph lines and BSD rows, which end in an index such as `[4]`. A C++ name such
+    as `f(double (&) [4])` may be wrapped after similar text, so an index outside parentheses is
+    preferred. Returns 0 if no line ends in an index.
     """
     first, depth = 0, 0
     for length, piece in enumerate(pieces, 1):
@@ -164,8 +165,9 @@ def read_reports(source: Input, warn: Warn) -> list[GprofReport]:
 def _is_flat_profile(rows: list[FlatRow]) -> bool:
     """Returns whether rows with no heading really are a gprof flat profile.
 
-    Any line with three numbers and a word parses as a row. So a row must have a call count, or the
-    cumulative times must add up.
+    Any line with three numbers and a word parses as a row, so more evidence is needed. Either some
+    row has a call count, or some row's cumulative time is the previous row's plus its own self
+    time.
     """
     return any(row.calls for row in rows) or any(
         abs(before.cumulative + row.own - row.cumulative) < 3 * ROUNDING
@@ -230,8 +232,8 @@ class _Reader:
         if self._table == "graph" and any(arc.own is not None for arc in self._callers):
             self._warn(
                 self._number,
-                "skipped gprof callers whose function is missing: the call graph lacks the line "
-                "of the function that they call",
+                "skipped gprof callers whose function is missing: a call graph entry lists callers "
+                "but lacks the line that names the called function",
             )
         self._callers = []
 

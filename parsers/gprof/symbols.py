@@ -65,9 +65,9 @@ def _graph_nodes(report: GprofReport) -> tuple[dict[int | None, Node], Calls]:
 
 
 def _calls_among(arcs: list[Arc], entry: GraphEntry) -> Iterator[Arc]:
-    """Yields those caller or callee lines of a gprof call graph entry that really are calls.
+    """Filters the caller or callee lines of a gprof call graph entry, yielding only real calls.
 
-    gprof omits the times only for recursive calls. Any other line without times is surrounding text
+    A real call has times, unless it is recursive. Any other line without times is unrelated text
     that happened to parse as a call.
     """
     for arc in arcs:
@@ -110,8 +110,8 @@ def _match_nodes(flat: list[Node], graph: list[Node]) -> dict[Node, Node]:
 def is_line_mode(nodes: list[Node]) -> bool:
     """Returns whether a gprof report's rows are source lines, as with `gprof -l`.
 
-    Such rows have an address. Old versions print none, and are recognised by a function that has
-    several lines in one file.
+    Such rows normally include a code address. Old gprof versions print no address. Their output is
+    recognised when one function has rows for several lines of the same file.
     """
     lines: dict[tuple[str, str], int | None] = {}
     for node in nodes:

@@ -56,8 +56,8 @@ def parse(source: Input) -> Profile:
         writer.add_without_owner(reports[None])
     if any(section.is_torn for report in log.reports for section in report.sections):
         writer.warn(
-            "some lists of /d1reportTime are interleaved line by line, and are left out; "
-            "build without /MP"
+            "some lists of /d1reportTime are left out, because parallel compilers' output is "
+            "interleaved line by line; build without /MP"
         )
     return writer.finish()
 
@@ -78,7 +78,8 @@ def _readable(symbol: str) -> str:
 class _Writer:
     """Adds MSVC compilations to a profile.
 
-    `has_times` is whether the log has /Bt lines. Without them there is no total wall time.
+    `has_times` is whether the log has the timing lines that MSVC's /Bt option prints. Without those
+    lines, a compilation's total wall time is unknown.
     """
 
     def __init__(self, input_name: str, *, has_times: bool) -> None:
@@ -147,10 +148,10 @@ class _Writer:
             builder.add_stack([row, builder.entry("phases", "Back end")], unit, {"wall": back})
 
     def add_without_owner(self, reports: list[MsvcReport]) -> None:
-        """Adds the rows of MSVC time reports whose source file is unknown, as under /MP, and warns.
+        """Adds the rows of MSVC time reports whose source file is unknown, and warns about them.
 
-        The rows add nothing to the build's total time, because the compilations' own totals already
-        include that time.
+        This happens in a parallel build with /MP. The build's total time is not increased, because
+        each compilation's total already includes the time of these rows.
         """
         self.warn(
             f"under /MP the log does not say which source printed {len(reports)} of the reports; "
@@ -161,8 +162,9 @@ class _Writer:
     def _add_reports(self, reports: list[MsvcReport], unit: int, root: list[int] | None) -> float:
         """Adds the headers, classes and functions in MSVC's reports to the compilation `unit`.
 
-        If `root` is given, headers are added as include stacks below those row ids. Returns the
-        seconds in these stacks.
+        If `root` is given, each header is added with its chain of includes, like a call stack.
+        `root` holds the row ids that start every such stack. Returns the seconds of header time
+        added in this way.
         """
         in_headers, partial_views = 0.0, set()
         for report in reports:
@@ -186,16 +188,20 @@ class _Writer:
         return in_headers
 
     def _is_whole(self, section: Section, nodes: list[_Node]) -> bool:
-        """Returns whether a /d1reportTime list is intact enough for self times. Warns if not."""
+        """Returns whether self times can be computed from a list that MSVC's /d1reportTime printed.
+
+        That needs every row, with its indentation and with consistent times. Otherwise this warns
+        and returns False.
+        """
         if not _has_indents(section):
             problem = "has lost its indentation"
         elif section.count != len(section.rows):
             problem = "is an excerpt"
         elif any(node.own < -ROUNDING for node in nodes):
-            problem = "has rows that take longer than the row around them"
+            problem = "has nested rows that take longer than their parent row"
         else:
             return True
-        self.warn(f"a list of /d1reportTime {problem}, so it gives totals but no self times")
+        self.warn(f"a list of /d1reportTime {problem}, so it gives total times but no self times")
         return False
 
     def _nodes(self, section: Section) -> Iterator[_Node]:
@@ -222,10 +228,10 @@ class _Writer:
             self._builder.add(entry, unit, count=count)
 
     def _add_sums(self, view: str, nodes: list[_Node], unit: int) -> None:
-        """Adds the rows of a /d1reportTime list with self and total times, but no stacks.
+        """Adds each row of an MSVC /d1reportTime list to the profile, with self and total time.
 
-        Classes and functions cannot be placed in the stacks of included headers, because the log
-        does not say which header defines them.
+        The rows are not added to the profile's tree of `#include` stacks. Classes and functions
+        have no place in that tree, because the log does not say which header defines them.
         """
         own: defaultdict[int, float] = defaultdict(float)
         totals, counts = _outermost_totals(nodes), Counter(node.path[-1] for node in nodes)
@@ -282,7 +288,7 @@ def _outermost_totals(nodes: list[_Node]) -> defaultdict[int, float]:
 def _costs(view: str, seconds: float) -> dict[str, float]:
     """Returns the costs, by metric, of a /d1reportTime row that took `seconds`.
 
-    Every row gets `wall`. Rows of the "functions" table also get `frontend`, to tell this time from
-    the back-end time that only functions can have.
+    The time always counts as `wall`. If `view` is the "functions" table, the time also counts as
+    `frontend`. Functions need that distinction because they can have back-end time too.
     """
     return {"wall": seconds, "frontend": seconds} if view == "functions" else {"wall": seconds}

@@ -251,10 +251,11 @@ class _Project:
         return self._current
 
     def _compilation_at(self, stage: Stage) -> Compilation:
-        """Returns the MSVC compilation that is printing the part of its output named by `stage`.
+        """Returns the MSVC compilation to which the next piece of output belongs.
 
-        That is the current compilation, advanced to `stage`. If the output cannot be the current
-        compilation's, a new one with no source name is started.
+        `stage` says which part of a compilation's output that piece is. Normally the current
+        compilation is returned, and advanced to `stage`. If the current one has already reached
+        `stage`, or the build is parallel, a new compilation with no source name is started.
         """
         compilation = self._current
         if compilation is None or compilation.stage >= stage or self._is_parallel:
@@ -271,18 +272,21 @@ class _Project:
         return report
 
     def _continue_report(self, report: MsvcReport) -> None:
-        """Undoes an MSVC report's match with a /Bt line, because the report turns out to go on.
+        """Handles more rows of an MSVC report that had seemed to end at a /Bt timing line.
 
-        A /Bt timing line in the middle of a report must come from another compilation.
+        A /Bt line in the middle of a report must come from another compilation. So the report is
+        marked as ambiguous, and waits for a /Bt line again.
         """
         if report.is_timed:
             report.is_timed, report.is_ambiguous = False, True
             self._pending.append(report)
 
     def _report_timed_at(self, seconds: float, *, is_summary: bool) -> MsvcReport | None:
-        """Returns the pending report that a /Bt line of `seconds` belongs to, or None.
+        """Finds the MSVC report that belongs with a /Bt timing line that states `seconds`.
 
-        If several reports fit into that time, all of them are marked as ambiguous.
+        The candidates are the reports that have no /Bt line yet and took at most `seconds`.
+        `is_summary` selects /d2cgsummary reports instead of /d1reportTime ones. Returns None if
+        there is no certain match. If there are several candidates, all are marked as ambiguous.
         """
         fitting = [
             report
@@ -347,9 +351,9 @@ class _Project:
             (section.rows if section.top is None else section.top).append(row)
 
     def _total_indent(self) -> float:
-        """Returns the deepest indentation at which a `Total` row ends the current section.
+        """Returns how far a `Total` row may be indented and still end the /d1reportTime section.
 
-        A row that is indented more is a class named Total.
+        A `Total` row that is indented further is the row of a C++ class named Total.
         """
         section = self._section
         if section is None or section.top is not None or len(section.rows) >= (section.count or 0):

@@ -100,8 +100,8 @@ def parse(source: Input) -> Profile:
             )
         if trace.skipped:
             builder.warn(
-                f"{source.name}: number of trace events skipped because of their unknown form: "
-                f"{trace.skipped}"
+                f"{source.name}: skipped {trace.skipped} of the nvcc trace's events, which are in "
+                "a format that ctview does not know"
             )
     return builder.build()
 
@@ -171,10 +171,11 @@ def _add_trace(builder: ProfileBuilder, trace: _Trace) -> list[int]:
 
 
 def _add_tool(builder: ProfileBuilder, unit: int, tool: _Tool, architecture: str) -> list[int]:
-    """Adds the time of one tool that nvcc ran, such as ptxas, to the compilation `unit`, as stacks.
+    """Adds the time of one tool that nvcc ran, such as ptxas, to the compilation `unit`.
 
-    Returns the row id of a header or template once per inclusion or instantiation, so that the
-    caller can count these.
+    Nested trace events become stacks in the profile. Returns the row ids of the headers and
+    templates seen. An id appears once for each inclusion or instantiation, so that the caller can
+    count them.
     """
     name = tool.name or "NVRTC"  # that library is one nameless process
     # Of two equal spans, the later encloses the earlier. Other threads would count time twice.

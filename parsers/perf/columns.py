@@ -38,8 +38,8 @@ _OF_TWO_COLUMNS = re.compile(r"[\d.,]++%(?: {5}\d| {4}\d\d| {3}100)[.,]")
 _ROUNDING = 0.005  # of one percentage
 _CHILDREN_ASSUMED = (
     "perf's rows have no heading, so their percentages are assumed to be Children and Self; "
-    "the costs shown are wrong if the columns are really different perf events, so include the "
-    "heading"
+    "if they really belong to different perf events, the costs shown are wrong; include the "
+    "heading to be sure"
 )
 _OTHERS_LEFT_OUT = (
     "perf's rows have no heading, so their first percentage is assumed to be Overhead and the "
@@ -57,7 +57,10 @@ class OverheadLine(NamedTuple):
 
     @property
     def key(self) -> tuple[str, ...]:
-        """Returns the symbol and the other sort keys that identify the row, without its numbers."""
+        """Returns the cells that identify this `perf report` row, such as its symbol and command.
+
+        Numeric cells are left out.
+        """
         return self.symbol, *(text for text in self.cells.values() if not text.isdigit())
 
     def is_copy_of(self, other: "OverheadLine") -> bool:
@@ -93,10 +96,10 @@ class Columns:
 
     @property
     def fallback_share(self) -> str:
-        """Returns the percentage column to show in place of Overhead, such as `sys`.
+        """Returns the name of the column to take costs from if a perf table has no usual one.
 
-        Returns "" if the table has an Overhead, Self, Children or Baseline column, or no
-        percentages.
+        The usual columns are Overhead, Self, Children and Baseline. The fallback is another column
+        of percentages, such as `sys`. Returns "" if no fallback is needed, or if there is none.
         """
         has_main = not {"Overhead", "Self", "Children", "Baseline"}.isdisjoint(self.names)
         return "" if has_main or not self.shares else self.shares[0]
@@ -105,7 +108,8 @@ class Columns:
 def read_heading(line: str, *, is_expected: bool = False) -> Columns | None:
     """Parses the column heading of a perf table, or returns None if the line is not one.
 
-    Set `is_expected` just below perf's `Samples:` line, where less evidence is needed.
+    Set `is_expected` if the line is just below perf's `Samples:` line. A heading is likely there,
+    so the checks are less strict.
     """
     if len(line) > _LONGEST_HEADING or not _ANY_MAIN_SHARE.search(line) or "%" in line:
         return None
@@ -155,7 +159,8 @@ def _full_column_name(name: str) -> str:
 def read_row(line: str, columns: Columns, events: int) -> OverheadLine | None:
     """Parses one row of a perf table, or returns None if the line is not a row.
 
-    `events` is the size of the event group. Each percentage column has a value for each event.
+    `events` is the number of perf events that the table shows side by side. Each percentage column
+    has one value per event.
     """
     if columns.counts:
         return _counted_row(line, columns, events)
@@ -243,9 +248,10 @@ def _share_columns(line: str, columns: Columns, count: int) -> list[str]:
 
 
 def _keys(text: str, names: list[str], *, is_last: bool) -> tuple[dict[str, str], str] | None:
-    """Splits the rest of a perf row, after its percentages are removed, into cells and symbol.
+    """Parses the text that follows the percentages in a `perf report` row.
 
-    `is_last` is whether the symbol is the last column. Returns None if the text does not fit.
+    `names` are the columns in that text, and `is_last` is whether Symbol is the last column.
+    Returns (cells by column name, symbol), or None if the text does not match the columns.
     """
     if SYMBOL not in names:
         cells = _cells(text, names)
@@ -288,10 +294,10 @@ class Hierarchy:
         self._above: list[tuple[int, dict[str, str]]] = []  # the indentation and cell of each
 
     def read(self, line: str, indent: int, columns: Columns, events: int) -> OverheadLine | None:
-        """Parses one line of a hierarchical perf report.
+        """Parses one line of `perf report --hierarchy`, where rows are nested by indentation.
 
-        Returns a symbol's row, with the cells of its parent rows added, or a top-level row. Returns
-        None for any other line.
+        Returns a row only if the line is at the top level or names a symbol, and None otherwise. A
+        symbol's row also gets the cells of its parent rows, such as the command and the binary.
         """
         if not _PERCENT_CELL.match(line):
             return None
@@ -315,10 +321,10 @@ class Hierarchy:
 
 
 class PercentLayout(NamedTuple):
-    """Which of the percentages in perf rows with no heading is the self cost.
+    """Says which percentage is the self cost, in `perf report` rows that have no heading.
 
-    `own` is its index. If that is not 0, the first percentage is the inclusive cost. `warning` is a
-    message for the user if the choice is uncertain.
+    `own` is the index of that percentage in a row. If `own` is not 0, the row's first percentage is
+    the inclusive cost. `warning` is a message for the user if the choice is uncertain.
     """
 
     own: int
@@ -339,8 +345,9 @@ def spacing_of(line: str) -> str:
 def layout_of(rows: Sequence[Sequence[float]], spacings: set[str]) -> PercentLayout:
     """Guesses which percentage is the self cost in perf rows that have no heading.
 
-    `rows` holds each row's percentages. If their values do not settle the question, the widths of
-    the gaps between them do: `spacings` holds the results of `spacing_of`.
+    `rows` holds each row's percentages, which are examined first. If they are inconclusive, the
+    width of the gap between the percentages decides. `spacings` holds the kinds of gap seen, as
+    classified by `spacing_of`.
     """
     width = min(map(len, rows))
     if width == 1:

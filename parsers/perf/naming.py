@@ -68,10 +68,10 @@ def time_like(metrics: Iterable[Metric]) -> str | None:
 
 
 class Functions:
-    """Creates the row of each function that perf or pprof sampled.
+    """Creates a profile row for each function that perf or pprof sampled.
 
-    Functions of one name in different binaries, such as `main`, get separate rows. A template is
-    the same code in every binary, and gets one row.
+    Functions with the same name in different binaries, such as `main`, get separate rows. A
+    template instantiation is the same code in every binary, so it gets a single row.
     """
 
     def __init__(self, builder: ProfileBuilder) -> None:

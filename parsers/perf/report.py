@@ -28,7 +28,7 @@ _VIEWS = {
 }
 _LAST_DIGIT = 0.01  # of a percentage
 _COMPARISON = (
-    "the output of perf diff, which holds differences and not a whole profile; "
+    "this is the output of perf diff, which holds differences and not a whole profile; "
     "compare the recordings with: ctview diff perf.data.old perf.data"
 )
 
@@ -93,7 +93,10 @@ def _warnings(table: PerfTable, run: list[PerfTable]) -> Iterator[str]:
     if table.columns.counts:
         listed = sum(row.counts[0][0] for row in table.rows)
         if any(other.rows and not other.columns.counts for other in run):
-            yield f"perf's table of {table.event} is left out, as it alone has no percentages"
+            yield (
+                f"perf's table of {table.event} is left out, because it has no percentages and "
+                "cannot be combined with the tables that do"
+            )
         elif listed < (whole := _total_count(table, table.columns.counts[0])):
             yield (
                 f"the rows cover {100 * listed / whole:.1f}% of perf's total; the table is cut "
@@ -103,10 +106,13 @@ def _warnings(table: PerfTable, run: list[PerfTable]) -> Iterator[str]:
     if table.warning:
         yield table.warning
     if fallback_share := table.columns.fallback_share:
-        yield f"there is no Overhead column, so costs are the percentages under {fallback_share}"
+        yield (
+            "there is no Overhead column, so costs are taken from the percentages in perf's "
+            f"{fallback_share} column"
+        )
     elif not _is_scaled(table):
         yield (
-            "perf's table has no `Event count` for one single event, so costs are shown as "
+            "perf's table has no `Event count` for each event separately, so costs are shown as "
             "percentages"
         )
     if table.event.startswith("cpu_atom/") and not any("cpu_core/" in other.event for other in run):
@@ -130,7 +136,8 @@ def _warnings(table: PerfTable, run: list[PerfTable]) -> Iterator[str]:
 def _is_scaled(table: PerfTable) -> bool:
     """Returns whether a perf table's percentages can be converted to event counts.
 
-    That needs the count of a single event. For a group, perf prints only the sum of all events.
+    That needs the total count of the table's event. If the table shows several events side by side,
+    perf prints only their combined count, which is of no use here.
     """
     if table.columns.fallback_share:
         return False
@@ -216,10 +223,10 @@ def _add_unit(builder: ProfileBuilder, tables: list[PerfTable]) -> int:
 
 
 def _with_cutoffs(profile: Profile, cutoffs: Mapping[str, float]) -> Profile:
-    """Records in the profile that its tables are incomplete, if `cutoffs` is not empty.
+    """Marks the profile as incomplete if perf's report omitted rows, and returns the profile.
 
-    `cutoffs` gives, for each metric, the most that a row omitted from perf's report can cost.
-    Returns the same profile.
+    `cutoffs` maps each metric to an upper bound on the cost of any omitted row. It is empty if no
+    row was omitted.
     """
     if cutoffs:
         views = " ".join(profile.views)
@@ -247,7 +254,10 @@ def _entries(builder: ProfileBuilder, functions: Functions, row: OverheadLine) -
 
 
 class _EventColumn:
-    """The percentages of one event in a `perf report` table, which `charge` adds to a profile."""
+    """The percentages of one perf event, such as cycles, in a `perf report` table.
+
+    The method `charge` adds them to the profile as costs.
+    """
 
     def __init__(self, builder: ProfileBuilder, table: PerfTable, column: int) -> None:
         self._builder, self._table, self._column = builder, table, column
@@ -258,8 +268,9 @@ class _EventColumn:
     def _total(self, rows: list[OverheadLine]) -> float | None:
         """Returns the combined inclusive percentage of `perf report` rows that share a name.
 
-        Returns None if it is unknown. Such functions, like overloads, may call each other. So their
-        inclusive costs can be added only if the rows differ in perf's Command or Time column.
+        Functions with one name, such as overloads, may call each other, so a plain sum could count
+        time twice. The sum is safe if the rows differ in perf's Command or Time column, or if they
+        have only self cost. Returns None if the sum is not safe, or a row has no inclusive cost.
         """
         if not all(row.total for row in rows):
             return None
@@ -272,9 +283,10 @@ class _EventColumn:
         return (self._table.count or 0) / metric.per_unit if _is_scaled(self._table) else 100
 
     def cutoffs(self, metric: Metric, *, with_samples: bool) -> dict[str, float]:
-        """Returns, by metric, the most that a row missing from the table can cost.
+        """Returns, by metric name, an upper bound on the cost of any row that perf's table omits.
 
-        The result is empty if no row is missing.
+        The result is empty if the table is complete. `with_samples` adds a bound for the number of
+        samples.
         """
         table = self._table
         rest = 100 - self._own(table.rows)
@@ -298,10 +310,10 @@ class _EventColumn:
         *,
         with_samples: bool,
     ) -> None:
-        """Adds one perf event's costs to the profile's rows, and to the total of the run `unit`.
+        """Adds one perf event's costs to the profile's rows, and to the total of the profiled run.
 
-        `by_entry` maps each profile row's id to its rows in perf's table. On a hybrid CPU, the
-        tables of all core types add to the same metric.
+        `unit` is the id of that run. `by_entry` maps each profile row's id to its rows in perf's
+        table. On a hybrid CPU, the tables of all core types add to the same metric.
         """
         table, builder = self._table, self._builder
         whole = self._total_count(metric)
@@ -318,8 +330,8 @@ class _EventColumn:
             if total is None and rows[0].total:
                 builder.note(
                     entry,
-                    "Several symbols share this row and may call each other, so its total is "
-                    "unknown.",
+                    "Several symbols share this row and may call each other, so the row's total "
+                    "cost, with callees, is unknown.",
                 )
             inclusive = {} if total is None else {metric.name: total * whole / 100}
             builder.add(entry, unit, own=own, total=inclusive)

@@ -87,10 +87,10 @@ class SampleReader:
 
 
 def _pieces(block: str) -> list[str]:
-    """Splits a block of `perf script` output into strings, such that each sample starts a string.
+    """Splits a block of `perf script` output at the start of each sample.
 
-    A sample that was reformatted may take several strings. Unmodified output has a blank line after
-    each sample, which allows a faster split.
+    If the text was reformatted, as by pasting, one sample may be split into several strings.
+    Unmodified output has a blank line after each sample, which allows a faster split.
     """
     samples = block.split("\n\n")
     is_laid_out = len(samples) > 2 and "\n" in samples[1] and not _PIECE_END.search(samples[1])
@@ -137,7 +137,11 @@ def _is_laid_out(line: str, stack: str) -> bool:
 
 
 def _unwrapped(lines: list[str]) -> tuple[Frame, int] | None:
-    """Rejoins a frame that a mail client wrapped. Returns the frame and its number of lines."""
+    """Parses a `perf script` stack frame that a mail client wrapped over several lines.
+
+    The frame starts at `lines[0]`. Returns (frame, number of lines used), or None if the lines do
+    not form one frame.
+    """
     for used, line in enumerate(lines[1:], 2):
         following = frame_of(line)
         is_frame = following and (following.dso or following.offset is not None)

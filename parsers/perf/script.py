@@ -164,7 +164,10 @@ class _SampleCounter:
         return self._builder.stacks.node(~parent, rows)
 
     def _rows(self, stack: str) -> list[int]:
-        """Returns the ids of the function and line rows for a stack's text, outermost first."""
+        """Parses one `perf script` stack, and returns its profile row ids, outermost frame first.
+
+        The rows are those of the frames' functions and source lines.
+        """
         frames, rest = frames_of(stack)
         if frames and rest:
             self.stray = self.stray or rest[0]
@@ -177,9 +180,10 @@ class _SampleCounter:
         return list(chain.from_iterable(reversed(rows)))
 
     def _simple_rows(self, lines: list[str], are_callers: bool) -> list[int] | None:
-        """Returns the row ids for stack lines, outermost first, if each line is a complete frame.
+        """Returns the profile row ids for the `lines` of a `perf script` stack, outermost first.
 
-        Returns None otherwise. The result for each line is cached.
+        This is a fast path that caches the result for each line. Returns None unless each line is
+        one complete frame. `are_callers` is whether the frames' addresses are return addresses.
         """
         cached, rows = self._rows_by_line[are_callers], []
         for line in reversed(lines):
@@ -215,7 +219,10 @@ class _SampleCounter:
         for event, sums in self.sums.items():
             metric, has_period = metrics[event], event not in self._without_period
             if not (has_period or is_single):
-                builder.warn(f"{name}: {event} has no sample periods, so it is counted in samples")
+                builder.warn(
+                    f"{name}: {event} has no sample periods (perf's weight for each sample), so "
+                    "its cost is shown as a number of samples"
+                )
             totals: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])
             values = partial(_values, metric, has_period, is_single)
             for (unit, node), (count, period) in sums.items():

@@ -125,10 +125,10 @@ def _assign_percentages(table: PerfTable) -> None:
 
 
 def _joined_rows(table: PerfTable, piece: PerfTable) -> list[OverheadLine] | None:
-    """Merges the rows of two perf tables if `piece` is another part of `table`, else returns None.
+    """Joins two fragments of one `perf report` table, and returns the rows of both.
 
-    An example is two pages copied from perf's interactive screen. Rows that are on both pages are
-    returned once.
+    The fragments may be two pages copied from perf's interactive screen. A row that is on both
+    pages is returned once. Returns None if `piece` is not a part of the same table as `table`.
     """
     titles = [(part.event, part.samples, part.count) for part in (table, piece)]
     if table.is_comparison != piece.is_comparison or (piece.event and titles[0] != titles[1]):
@@ -240,9 +240,10 @@ def _pieces(lines: Iterable[tuple[int, str]]) -> Iterator[PerfTable]:
 
 
 def _is_chain(line: str, table: PerfTable, *, under_open_row: bool) -> bool:
-    """Returns whether a line belongs to a call chain, in a perf table with no Symbol column.
+    """Returns whether a line of `perf report` is part of a call chain, rather than a table row.
 
-    In other tables, a mark such as `[.]` tells rows from call chains.
+    Only tables whose heading has no Symbol column need this test, and other tables give False.
+    There, a row is recognised by the mark before its symbol, such as `[.]`.
     """
     if SYMBOL in table.columns.names or not table.columns.names:
         return False

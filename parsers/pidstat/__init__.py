@@ -61,8 +61,8 @@ def _processes(runs: list[PidstatRun], warn: Warn) -> list[_Process]:
             line = run.intervals[0].line
             warn(
                 line,
-                "pidstat ran with no interval, so its CPU and page fault rates are since boot and "
-                "are left out; give it an interval, as in `pidstat -r -u 1`",
+                "pidstat ran with no interval, so its CPU and page fault rates are averages since "
+                "boot and are left out; give it an interval, as in `pidstat -r -u 1`",
             )
         elif run.intervals[0].length is None:
             line = run.intervals[0].line

@@ -183,9 +183,11 @@ def _row(number: int, words: list[str], heading: Heading | None, cut: bool) -> P
 
 
 def _has_usual_shape(cells: dict[str, str], command: str) -> bool:
-    """Returns whether the cells fit the guessed pidstat columns, judging by their decimals.
+    """Checks a guess at the columns of a pidstat row that has no heading.
 
-    Only rates, percentages, and sizes with a unit have decimals.
+    `cells` maps each guessed column name to its text. Returns True if decimals appear only where
+    pidstat prints them: in rates, percentages and sizes with a unit. Also, `command` must not start
+    with a number.
     """
     return not _NUMBER.fullmatch(command.partition(" ")[0]) and all(
         bool(_DECIMAL.search(cell)) == (name[0] == "%" or "/" in name or cell[-1] in _BYTES)

@@ -113,7 +113,7 @@ def kind_and_pass(message: str) -> tuple[Kind, str] | None:
 
 
 def linked(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Yields LLVM's optimization remarks, each enriched with what its neighbours say.
+    """Yields LLVM's optimization remarks, adding information from adjacent remarks to each.
 
     For example, "loop not vectorized" gets the reason that a separate remark gives.
     """
@@ -171,7 +171,10 @@ def _loop_vectorizing(kind: Kind, message: str, topic: str) -> _Meaning:
 
 
 def _with_idioms(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Yields the remarks, relabelling the deletion of a loop that became memset or memcpy."""
+    """Yields LLVM's remarks, correcting those about a loop that became memset or memcpy.
+
+    LLVM reports such a loop as deleted. That remark's topic is changed from "delete" to "idiom".
+    """
     store: Remark | None = None
     for remark in remarks:
         if store and remark.topic == "delete" and remark.loop:

@@ -79,8 +79,8 @@ def _documents(source: Input) -> Iterator[tuple[int, str]]:
         elif _end_of(unfinished) is None:
             raise ParseError(
                 source.name,
-                "a record has no end: a YAML optimization record is too long and lacks its "
-                "closing `...` line",
+                "a record has no end: ctview found no closing `...` line for this YAML "
+                "optimization record within the size limit",
                 number,
             )
         else:  # other text follows the records

@@ -82,10 +82,11 @@ def profile_of(
 
 
 def with_unrolled_copies(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Yields the remarks, setting `copy` on those that report the unrolling of a vectorized loop.
+    """Yields the remarks, marking "unrolled" remarks that apply to only part of a vectorized loop.
 
-    The vectorizer splits a loop into two copies: a vector loop and a remainder loop. Without this
-    mark, "completely unrolled" would seem to describe the whole source loop, not just one copy.
+    The vectorizer splits a loop into two copies: a vector loop and a remainder loop. If a copy is
+    then unrolled, the remark's `copy` field is set. Without that, "completely unrolled" would seem
+    to describe the whole source loop.
     """
     vectorized: set[tuple[object, ...]] = set()
     unrolling = False

@@ -86,7 +86,7 @@ def gcc_remark(kind: Kind, text: str, place: Place, function: str | None = None)
 
 
 def linked(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Yields GCC's optimization remarks, each enriched with what its neighbours say.
+    """Yields GCC's optimization remarks, adding information from adjacent remarks to each.
 
     For example, "couldn't vectorize loop" gets the reason that the next remark gives.
     """

@@ -106,10 +106,11 @@ def _is_remark(diagnostic: Diagnostic, in_run: bool) -> bool:
 
 
 def _with_old_failures(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Yields the remarks, giving the kind "missed" to "not vectorized" notes of GCC 8 and older.
+    """Yields the remarks, marking old GCC's "not vectorized" notes as missed optimizations.
 
-    Those releases label every remark `note:`. A note about one statement is taken to apply to the
-    whole loop only if the next note starts with "bad".
+    GCC 8 and older label every remark `note:`, and never `missed:`. Some of these notes are about a
+    single statement. Such a note applies to the whole loop only if the next note starts with the
+    word "bad".
     """
     undecided: Remark | None = None
     for remark in remarks:

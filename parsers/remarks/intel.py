@@ -298,9 +298,10 @@ class _Loop:
 
     @property
     def copy(self) -> str | None:
-        """Returns which compiler-made copy of the loop this is: remainder, peeled or versioned.
+        """Returns which compiler-made copy of a loop this is: "remainder", "peeled" or "versioned".
 
-        Version 1 of a multiversioned loop is the main loop. The other versions are fallbacks.
+        "versioned" is a fallback version of a multiversioned loop, whose version 1 is the main
+        loop. A loop that is none of these takes the value of its enclosing loop, which may be None.
         """
         tags = self.tags.lower()
         if "remainder" in tags:

@@ -56,9 +56,10 @@ def has_clocks(block: str) -> bool:
 
 
 def may_have_others(block: str) -> bool:
-    """Returns whether any line may start with a prefix other than a clock time.
+    """Returns whether any line may have a prefix to remove, not counting `12:34:56` timestamps.
 
-    This check is several times faster than trying to remove the prefixes.
+    Such a prefix may be a quote mark or a job tag. This check is several times faster than trying
+    to remove the prefixes.
     """
     return bool(_OTHER_START.search(block) or ("|" in block and _JOB_START.search(block)))
 
@@ -70,8 +71,8 @@ def has_sample_table(block: str) -> bool:
 def without_bare_clocks(block: str, *, keep_one: bool) -> str:
     """Removes the `12:34:56` timestamp that Jenkins puts before each line of a log.
 
-    With `keep_one`, a timestamp is removed only before a line of pidstat, whose own timestamps are
-    kept.
+    Set `keep_one` for pidstat's output, whose rows start with a timestamp of their own. That
+    timestamp is then kept, and only one added in front of a pidstat line is removed.
     """
     return (_FIRST_OF_TWO_CLOCKS if keep_one else _BARE_CLOCK).sub("\n", block)
 
@@ -89,9 +90,10 @@ def without_tags(block: str) -> str:
 
 
 def _unquote_around_names(lines: list[str]) -> Iterator[str]:
-    """Yields the lines without timestamps and `>` quoting, but keeps a `>` of a wrapped C++ name.
+    """Yields the lines without timestamps and without the `>` marks of mail quoting.
 
-    A leading `>` is kept if it closes a template bracket that the row above left open.
+    A C++ template name may have been wrapped so that a line starts with its closing `>`. So a
+    leading `>` is kept if the row above left a template bracket open.
     """
     in_row, row_quotes, unclosed = False, 0, 0
     for line in lines:

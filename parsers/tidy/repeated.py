@@ -130,9 +130,10 @@ class RepeatedPrefixes:
         return lines.joined() if lines.prefix_ends else block
 
     def _learn(self, lines: "_Lines", shapes: Iterable[_Shape], number: int) -> None:
-        """Picks the candidate line prefix in `shapes` that most lines around `number` have.
+        """Chooses a line prefix from the candidates in `shapes`, and strips it from the lines.
 
-        The prefix is stripped from those lines, and remembered for later blocks of the log.
+        The winner is the prefix that the most consecutive lines around line `number` start with. It
+        is remembered for later blocks of the log.
         """
         runs = {shape: lines.run(shape, number) for shape in shapes}
         shape = max(runs, key=lambda shape: len(runs[shape]))

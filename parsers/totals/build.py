@@ -48,7 +48,8 @@ class RunTotals:
 def profile_of(format_name: str, runs: list[RunTotals], source: Input) -> Profile:
     """Builds a profile from the totals that `perf stat` or GNU time printed for one or more runs.
 
-    `source.run` selects one run, or the mean of several. The profile is empty if there are no runs.
+    Depending on `source.run`, the profile shows either one run or the mean of several runs. The
+    profile is empty if `runs` is empty.
     """
     if not runs:
         return Profile()
@@ -83,13 +84,14 @@ def _chosen(runs: list[RunTotals], source: Input) -> RunTotals:
     if sides:
         runs, first = sides[0], sides[0][0]
         first.warnings.append(
-            f"{source.name}: of its runs headed 'before' and 'after', only 'before' is compared"
+            f"{source.name}: the file has runs headed 'before' and 'after'; "
+            "this comparison uses only the 'before' runs"
         )
     if _are_alike(runs):
         return _mean(runs)
     first.warnings.append(
         f"{source.name}: its {len(runs)} runs differ in their command or their counters, "
-        "so only the first is compared"
+        "so only the first is compared, instead of their mean"
     )
     return first
 

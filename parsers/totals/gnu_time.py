@@ -115,8 +115,8 @@ def _add_times(run: RunTotals, times: re.Match[str], position: str) -> None:
     else:
         return
     run.warnings.append(
-        f"{position}: the user time of {user} s {problem}, as the program's output may end in "
-        "digits on the same line; time -o FILE keeps the times apart from that output"
+        f"{position}: the user time of {user} s {problem}; digits that the program printed may "
+        "have run into this number; use `time -o FILE` to write the times to a separate file"
     )
 
 

@@ -180,7 +180,10 @@ def _from_heading(rest: str) -> _Listing:
 
 
 def _is_summary(run: RunTotals, intervals: RunTotals) -> bool:
-    """Returns whether a run only sums up the intervals before it, as with `perf stat --summary`."""
+    """Returns whether `run` only repeats the totals of `intervals`, and is not a separate run.
+
+    `perf stat -I --summary` prints such a summary after the counts of the intervals.
+    """
     shared = (run.totals.keys() & intervals.totals.keys()) - {"wall"}
     return bool(shared) and all(
         isclose(run.totals[metric].value, intervals.totals[metric].value, rel_tol=0.005)
@@ -230,8 +233,8 @@ def _run_of(listing: _Listing, name: str) -> RunTotals:
         run.warnings.append(f"{NOTE}perf could not count {', '.join(uncounted)}")
     if gauges:
         run.warnings.append(
-            f"{NOTE}left out perf events whose units may not add up, such as temperatures: "
-            f"{', '.join(gauges)}"
+            f"{NOTE}left out perf events whose values may be meaningless to sum, such as "
+            f"temperatures: {', '.join(gauges)}"
         )
     if listing.unread_line:
         cause = "this line is malformed or cut short, and is left out"
