@@ -212,10 +212,10 @@ class CtviewApp(App[None], inherit_bindings=False):
             self.hand_over_terminal()
 
     def _forward_to_command(self, text: str) -> bool:
-        """Sends typed text to the recorded command if it awaits input, and returns whether it did.
+        """Sends typed text to the recorded command if it awaits input. Returns whether it was sent.
 
-        Once the user has pressed a key in the tables, nothing is sent, so that a key such as Enter
-        cannot answer a prompt that the user has not seen.
+        Nothing is sent once the user has begun to navigate ctview's tables. Otherwise a key meant
+        for ctview, such as Enter, could answer a prompt that the user has not seen.
         """
         terminal = self._recording.child.terminal if self._recording else None
         is_typing = monotonic() < self._last_passed_key + _PROMPT_PERIOD

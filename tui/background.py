@@ -55,9 +55,11 @@ class Background:
         return monotonic() - min(times) if times else None
 
     def busy_for(self) -> float | None:
-        """Returns for how many seconds the user has been waiting for background work, or None.
+        """Returns how many seconds the user has been waiting for a background job, or None if for
+        none.
 
-        This counts the jobs marked urgent, and otherwise an update of the detail pane.
+        This is the age of the oldest job that is marked urgent. Without such a job, it is the age
+        of any unfinished update of the detail pane.
         """
         pane = self._running.get("pane")
         return self.urgent_for() or (pane and monotonic() - pane.asked_at) or None

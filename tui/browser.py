@@ -117,10 +117,10 @@ class Browser:
             self.background.run("drill", lambda: tab.open(key), opened)
 
     def _jump(self, destinations: Sequence[Destination]) -> bool:
-        """Moves to a row on another tab, and returns whether any of `destinations` has a tab here.
+        """Moves the cursor to a row on another tab of the current page, and returns whether it did.
 
-        The first destination whose tab exists is used. Esc then returns to the tab that the user
-        left.
+        Each destination is a tab's title and a row's key. The first one whose tab exists is used.
+        Esc then returns to the tab that the user left.
         """
         page, origin = self.page, self.tab.title
         for title, key in destinations:
@@ -160,7 +160,8 @@ class Browser:
         """In the background, calls `change` to alter the profile, and rebuilds the current page.
 
         If the page showed the details of a row that no longer exists, the top-level page is shown
-        instead. Finally calls `then`. This replaces any pending background job of the same `kind`.
+        instead. The callback `then` runs last. `kind` names the background job, which replaces any
+        pending job of that name.
         """
 
         def work() -> tuple[Page, list[Tab]]:

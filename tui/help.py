@@ -13,7 +13,7 @@ _SECTIONS = {
         ("Enter", "Open the row's details: callers, passes or files"),
         ("Esc Backspace", "Go back"),
         ("s S", "Sort by the next column; reverse the order. Or click a heading"),
-        ("/", "Filter by words, or by a regular expression after re:"),
+        ("/", "Filter by words; start with re: for a regular expression"),
         ("m", "Switch to the next metric, such as CPU time or memory"),
         ("o", "Hide library code, and add its cost to your own code"),
         ("f", "Count inlined code as part of its caller"),
@@ -22,7 +22,7 @@ _SECTIONS = {
     ),
     "Source": (
         ("v", "Show the source or details at full size"),
-        ("n N", "Next and previous line with a cost, or search match"),
+        ("n N", "Next and previous search match, or else line with a cost"),
         ("r", "Show optimization remarks: ✗ missed, ✓ passed, ± both, · analysis"),
         ("/ :", "Search; go to a line"),
         ("← → h l", "Scroll sideways"),

@@ -63,7 +63,7 @@ class OpenProfile:
 
     @property
     def leads_with_faults(self) -> bool:
-        """Whether this profile is of an attached process, for which the app opens on the charts."""
+        """Whether the app should start on the page fault charts, as it does for `ctview attach`."""
         return self.whole.first_metric == "minor_faults"
 
     @cached_property
@@ -177,7 +177,7 @@ class OpenProfile:
     def top_tabs(self) -> list[Tab]:
         """Returns the tabs of the top-level page.
 
-        A build's are ordered differently from a program's.
+        Their order depends on whether a build or a program was profiled.
         """
         whole, tabs = self.whole, self._tables()
         keeps_places = self.feed is not None or is_recorded(whole)

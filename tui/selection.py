@@ -56,8 +56,9 @@ class TimeWindow:
 class FocusSelection:
     """The time range, threads and processes to which the user has limited the tables.
 
-    Charts show a change at once, and tables when they are rebuilt. The selection changes only on
-    the UI thread. Methods request a change through the callback `ask`, which applies or refuses it.
+    The methods do not change the selection directly. They pass the new one to the callback `ask`,
+    which applies or refuses it on the UI thread. Charts then update at once, and tables once they
+    are rebuilt.
     """
 
     def __init__(self, focus: Focus) -> None:
@@ -90,7 +91,8 @@ class FocusSelection:
     def narrow_to(self, members: Focus | None) -> None:
         """Limits the tables to the threads and processes in `members`, and keeps the time range.
 
-        None stands for a table row that is not one thread or process; the user then gets a message.
+        `members` is None if the user chose a row that is not a single thread or process. The
+        selection then stays as it is, and the user gets a message.
         """
         if members is not None:
             members = replace(members, start=self.focus.start, end=self.focus.end)

@@ -34,16 +34,16 @@ if TYPE_CHECKING:
 _SHORTEST_REFRESH = 0.25  # seconds, however fast the samples come
 # most of the time that refreshing may take, so a large profile refreshes less often
 _REFRESH_SHARE = 0.1
-_NO_TIME_RANGE = "This profile's tables have no time range or threads to select from."
+_NO_TIME_RANGE = "Costs are only totals here, so no time range or thread can be selected."
 _NO_SAMPLES_OF_ITS_OWN = "This row sums several threads or processes, and cannot be selected."
 
 
 def rest_after(costs: Sequence[float]) -> float:
     """Returns the seconds to wait before the next refresh of a live profile.
 
-    `costs` has the CPU seconds that the last two refreshes took, and costlier refreshes mean a
-    longer wait. The smaller of the two is used, because one slow refresh, as when debug information
-    is first read, does not predict the next.
+    `costs` holds the CPU seconds that each of the last two refreshes took. The wait grows with the
+    smaller of these. A single slow refresh is thus ignored, such as the one that first reads debug
+    information.
     """
     usual = min(costs) if len(costs) > 1 else 0.0
     return min(5.0, max(_SHORTEST_REFRESH, usual / _REFRESH_SHARE)) if costs else 0.0
@@ -169,7 +169,7 @@ class Workspace:
         def explain() -> None:
             if subject.only_own and not len(subject.profile.stacks):
                 browser.message = (
-                    "Library rows are hidden. Without call stacks, callers do not get their cost."
+                    "Library code is hidden. Without call stacks, its cost is not added to yours."
                 )
 
         browser.remake_page("own", lambda: toggle(subject), explain)
@@ -353,9 +353,10 @@ def _apply_focus(browser: Browser, subject: OpenProfile, focus: Focus | None) ->
 
 
 def select_burst(browser: Browser, subject: OpenProfile, chart: Chart, step: int) -> None:
-    """Selects the largest burst of faults or CPU use on the chart, and sorts by its metric.
+    """Selects the time range of the chart's largest spike in page faults or CPU use.
 
-    If a burst is already selected, `step` chooses the next smaller (1) or larger (-1) one.
+    The table is then sorted by that spike's metric. If a spike is already selected, `step` chooses
+    the next smaller (1) or larger (-1) one.
     """
     plot, by_size = _visible_bursts(chart, browser.tab.metric(browser.metric))
     if not by_size:
@@ -382,9 +383,10 @@ def select_burst(browser: Browser, subject: OpenProfile, chart: Chart, step: int
 
 
 def _visible_bursts(chart: Chart, metric: str | None) -> tuple[Plot, list[Burst]]:
-    """Returns a chart and the bursts (spikes) of faults or CPU use in its visible time range.
+    """Returns a plot, such as that of CPU use, and the spikes in its visible time range.
 
-    The chart is that of `metric` if it has any bursts, or else the first chart that has some.
+    The plot of `metric` is preferred. If that has no spikes, the first plot of faults or CPU use
+    that has some is returned.
     """
     rates = [plot for plot in PLOTS if plot.unit != "bytes"] if chart.timeline.times else []
     for plot in sorted(rates, key=lambda plot: plot.metric != metric):

@@ -93,9 +93,11 @@ class ComparedInputs:
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
-        """For each input after the first, the judgement of whether it is faster or slower.
+        """For each profile after the first, a verdict on whether it is faster or slower than the
+        first.
 
-        The list is empty if any of those inputs cannot be judged.
+        With --old and --new there is one verdict, on the new runs. The list is empty if any profile
+        cannot be judged.
         """
         from ctview.analysis.compare.side_by_side import ComparedProfiles
         from ctview.analysis.compare.verdict import has_fingerprints, judge

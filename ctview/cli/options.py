@@ -112,7 +112,7 @@ def _maps(
     _: click.Context, __: click.Parameter, texts: tuple[str, ...]
 ) -> tuple[tuple[str, str], ...]:
     if not all("=" in text[1:] for text in texts):
-        raise click.BadParameter("write it as OLD=NEW")
+        raise click.BadParameter("write it as OLD=NEW, a path prefix and its replacement")
     return tuple((old, new) for old, _, new in (text.partition("=") for text in texts))
 
 
@@ -211,8 +211,8 @@ focusing = _group(
         "--during",
         metavar="START:END",
         callback=_time_range,
-        help="Only this time range of a program's run, in seconds. START or END may be empty; "
-        "-10: means the last 10 seconds.",
+        help="Show only the costs in this time range of a program's run, in seconds. START or END "
+        "may be empty; -10: means the last 10 seconds.",
     ),
     click.option(
         "--thread", "threads", multiple=True, metavar="NAME|TID", help="Only these threads."

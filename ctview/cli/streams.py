@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 class ReaderGone(Exception):
     """Raised when the reader of standard output has exited, as after `| head`.
 
-    ctview does not treat this as an error. It is not an OSError, for which click would exit with 1.
+    ctview does not treat this as an error. The class does not derive from OSError, because click
+    would then exit with status 1.
     """
 
 
@@ -45,7 +46,8 @@ class _GuardedOutput(io.FileIO):
 def guard_streams() -> None:
     """Replaces `sys.stdout` and `sys.stderr` with streams that handle write errors.
 
-    Call this before opening any file, which could take the descriptor of a closed stream.
+    Call this before opening any file. If ctview was started with a standard stream closed, that
+    file would otherwise get descriptor 0, 1 or 2.
     """
     # Fill each closed descriptor with /dev/null, or the next opened file would take its number. For
     # stdin and stdout it is opened in the wrong direction, so that using them still fails.

@@ -80,9 +80,10 @@ def is_interactive() -> bool:
 
 @contextmanager
 def screen_and_keyboard() -> Iterator[None]:
-    """Redirects stdin and stderr to the terminal, as Textual reads keys and draws through them.
+    """Connects stdin and stderr to the terminal, for the full-screen app.
 
-    Only stderr is restored after the `with` block.
+    Textual reads keys from stdin and draws on stderr. Only stderr is restored after the `with`
+    block.
     """
     stderr, keyboard = os.dup(2), _open_keyboard()
     os.dup2(keyboard, 0)

@@ -31,8 +31,9 @@ def run_trials(
 ) -> Iterator[tuple[_Result, int | None]]:
     """Runs `work`, which makes the trial builds of `ctview tune`, and shows a progress table.
 
-    Yields (the result of `work`, the number of the signal that cancelled it or None). The trial
-    builds' temporary folder exists until the `with` block ends.
+    Yields a pair: the result of `work`, and the number of the signal that cancelled the trials.
+    That number is None if they were not cancelled. The trial builds' temporary folder exists until
+    the `with` block ends.
     """
     received: list[int] = []
     with ExitStack() as cleanup:

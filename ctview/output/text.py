@@ -62,7 +62,7 @@ def _table(table: Table) -> Iterator[str]:
         yield f"... {table.left_out}"
     if hidden:
         labels = [table.labels[number].removeprefix("self ") for number in sorted(hidden)]
-        yield f"... no room for {', '.join(labels)} (see --metric)"
+        yield f"... no room for {', '.join(labels)} (select one with --metric)"
     yield from table.footnotes
 
 

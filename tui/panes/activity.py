@@ -102,7 +102,10 @@ def _line_of(path: Path, line: int, version: int) -> str:
 
 
 class ActivityView(Picture):
-    """Draws a process's charts and its costliest source lines, or `note` in place of the lines."""
+    """Draws a process's charts and a list of its costliest source lines.
+
+    If there are no such lines, the message `note` is shown instead of the list.
+    """
 
     def __init__(
         self, chart: Chart, lines: Mapping[str, TopLines], metric: str | None, note: str = ""

@@ -76,7 +76,7 @@ class Pane(Picture):
             self._scrolled = max(0, min(self._scrolled, len(facts) - room))
             shown = facts[self._scrolled : self._scrolled + room]
             if self._scrolled + room < len(facts):
-                shown[-1:] = [[text(" ↓ more" if self.full else " v shows the rest", DIM)]]
+                shown[-1:] = [[text(" ↓ more" if self.full else " press v for more", DIM)]]
             return lines + shown
         room = 0 if self.full else min(height - len(lines) - _BODY_LINES - 1, height // 3)
         if self.facts_first and not self.full:

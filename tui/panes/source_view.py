@@ -54,10 +54,11 @@ class SourceView(Picture):
         self.cursor.jump(bisect_left(self._numbers, min(line, len(self.document.lines))))
 
     def unfold(self, kind: str, inserts: Mapping[int, list[Line]]) -> None:
-        """Toggles extra lines under source lines. `inserts` maps a line number to its extra lines.
+        """Shows or hides optimization remarks or disassembly between the source lines.
 
-        `kind` is "remarks" or "instructions". The new lines replace any that are shown of that
-        kind. If they are the same as those shown, or there are none, that kind is hidden.
+        `kind` is "remarks" or "instructions". `inserts` maps a source line's number to the lines to
+        show under it, and replaces any earlier lines of that kind. Passing the same `inserts` again
+        hides them, and so does an empty mapping.
         """
         line, height = self.line, self.cursor.index - self.cursor.top
         if self._unfolded.pop(kind, None) != inserts and inserts:
@@ -86,8 +87,8 @@ class SourceView(Picture):
     def step(self, *, forward: bool) -> bool:
         """Moves the cursor to the next or previous search match, and returns whether there is one.
 
-        Without a search it visits the lines that have a cost or, if none has, those marked in the
-        margin.
+        If no search is active, it moves between the source lines that have a cost. If no line has a
+        cost, it moves between the lines that have a mark in the margin.
         """
         hot = (line for line in self.heat or self.marks if 0 < line <= len(self.document.lines))
         return self._step(self._matches() if self.query else hot, self.line, forward=forward)

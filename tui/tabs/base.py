@@ -60,7 +60,11 @@ class Tab:
         return arrange(sheet, arrangement)
 
     def table_lines(self, room: int, *, in_pane: bool) -> int:
-        """Returns the table's height, out of `room` lines that it shares with the pane below it."""
+        """Returns the table's height in screen lines.
+
+        `room` is the height for the table and the detail pane together. `in_pane` is whether the
+        pane has the keyboard focus.
+        """
         return min(self.table.lines_wanted(), max(3, round(room * self.table_share)))
 
     def pane(self, key: Any, metric: str | None) -> Pane:
@@ -74,9 +78,10 @@ class Tab:
         return ()
 
     def take_pane(self, pane: Pane) -> None:
-        """Does nothing by default. A tab that draws the detail pane itself overrides this.
+        """Receives the current detail pane before each redraw, and by default ignores it.
 
-        It is called with the current pane before each redraw.
+        A tab that draws the detail pane inside its own layout, as the Summary tab does, overrides
+        this.
         """
 
     def toggle_hidden(self) -> None:

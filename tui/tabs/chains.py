@@ -79,7 +79,7 @@ class _StepTab(Tab):
 
     def sheet(self, metric: str | None) -> Sheet:
         names = [self._profile.entries.name[step] for step in self._steps]
-        return Sheet("each includes or instantiates the next", names)
+        return Sheet("each row includes or instantiates the next", names)
 
     def pane(self, key: int, metric: str | None) -> Pane:
         is_path = self._profile.entries.view[self._steps[key]] in PATH_VIEWS
@@ -112,10 +112,8 @@ def _step_pane(
         pane.source.go_to(line)
     elif pane.source and pane.aside:
         pane.caveat = (
-            "No #include here names the next header of the chain: this may be the wrong file."
+            "No #include names the next header in the chain. ctview may show the wrong file."
         )
     elif pane.source:
-        pane.caveat = (
-            "No #include here names the next header of the chain: a macro or -include adds it."
-        )
+        pane.caveat = "No #include names the next header in the chain. A macro or -include adds it."
     return pane

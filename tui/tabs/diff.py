@@ -58,8 +58,8 @@ def diff_comparison(
 class DiffTab(ComparedTab):
     """A tab of `ctview diff` that shows how the rows of one table, such as headers, changed.
 
-    A row's key is its index among the rows matched across profiles, which is the same for any
-    metric.
+    The rows of the compared profiles are matched into one list. A row's key is its index in that
+    list, so the key does not change when the user switches metrics.
     """
 
     def __init__(
@@ -136,9 +136,7 @@ class DiffTab(ComparedTab):
         else:
             within = f"Within {table.reason}: {noise} here."
             if table.machine is not None and table.measured.rows[place] in self._compared.unchanged:
-                within = (
-                    "The compiler's inputs did not change, so the machine caused the difference."
-                )
+                within = "The compiler's inputs did not change, so the difference is machine noise."
             yield within if table.change[place] else "No change.", PLAIN
         for side, label in enumerate(self._compared.labels):
             precision = table.precisions[side]
@@ -148,10 +146,10 @@ class DiffTab(ComparedTab):
                 yield f"In {label} this row is absent, or too short to have been recorded.", DIM
 
     def _members(self, row: int, name: str) -> Iterator[StyledText]:
-        """Yields a line for each compared profile in which a diff row is not simply called `name`.
+        """Yields lines for the detail pane that say what a diff's row is called in each profile.
 
-        The line gives the row's name in that profile, or the names of the several rows that it
-        sums.
+        A profile that simply calls the row `name` is skipped. If the row is the sum of several rows
+        of a profile, the line names those rows.
         """
         compared = self._compared
         members = compared.matching.members(self.matched.view, row)
@@ -183,7 +181,10 @@ class _PitfallTab(Tab):
 
 
 class _VerdictTab(Tab):
-    """Lists each faster-or-slower verdict of a diff with its causes, last input first."""
+    """The Verdict tab of `ctview diff`, which says whether each new profile is faster or slower.
+
+    Each verdict is followed by the causes of the change. The last profile is listed first.
+    """
 
     table_share = 0.5
     hints = ("tab tables", "v full size")

@@ -55,8 +55,8 @@ class FlameTab(Tab):
     def table_lines(self, room: int, *, in_pane: bool) -> int:
         """Returns the flame graph's height in screen lines, out of the `room` that is available.
 
-        Each stack level gets two lines if they fit, and otherwise one, leaving a little for the
-        detail pane.
+        A few lines are left for the detail pane. Each level of the stacks gets two lines if they
+        fit, and otherwise one.
         """
         if in_pane:
             return super().table_lines(room, in_pane=in_pane)

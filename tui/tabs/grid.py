@@ -92,7 +92,10 @@ class _GridTable(Table):
         return [heading, *rows, *([[text(f" {grid.note}", DIM)]] if grid.note else [])]
 
     def _widths(self, labels: list[str], rows: list[list[str]], width: int) -> dict[int, int]:
-        """Returns the widths of the columns that fit, by index. The last column is not included."""
+        """Returns a dict from column index to width, for the columns that fit in `width`.
+
+        The table's last column is never in the dict.
+        """
         widths, end, self._heading_ends = {}, 0, []
         for number, field in enumerate(self._grid.fields[:-1]):
             if width >= field.needs or number == self.shown.arrangement.sort:

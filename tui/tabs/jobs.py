@@ -132,7 +132,7 @@ class _Gantt(Table):
 
 
 def _story(sheet: _JobSheet, width: int, most: int) -> list[Line]:
-    """Draws the sentences that summarize a build, each on at most `most` lines."""
+    """Draws the sentences that summarize a build. Each is wrapped to no more than `most` lines."""
     if most == 1:
         return [fitted([text(f" {sentence}")], width) for sentence in sheet.brief_story]
     return [line for sentence in sheet.story for line in wrapped(sentence, width, most=most)]
@@ -146,7 +146,7 @@ def _charts(
     words = [
         f"up to {plan.widest} at once, {plan.work / plan.length:.1f} on average",
         *blanks,
-        f"one alone for {quantity(alone, 'seconds')} ({share(alone, plan.length)})",
+        f"only 1 job for {quantity(alone, 'seconds')} ({share(alone, plan.length)})",
     ]
     charts = bars(running, plan.widest, height, COLOURS[2], None)
     charts.append([Segment("".join("▓" if held else " " for held in held_up), ALERT)])

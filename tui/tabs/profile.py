@@ -22,7 +22,7 @@ from ctview.tui.widgets.table import Arranged, Table
 
 
 class EntryTab(Tab):
-    """A table of entries, such as functions or headers, with their costs."""
+    """A tab that shows one of the profile's cost tables, such as functions or headers."""
 
     def __init__(self, context: TabContext, profile: Profile, listing: Listing) -> None:
         super().__init__(listing.title)

@@ -143,5 +143,8 @@ class SummaryTab(Tab):
 
 
 def _repeats(parts: Sequence[Part], tables: Sequence[TopRows]) -> bool:
-    """Returns whether the summary's "Where the time went" list would repeat its first table."""
+    """Returns whether the Summary tab's "Where the time went" list is redundant.
+
+    It is redundant if all of its items, `parts`, are also rows of the first of `tables`.
+    """
     return bool(tables) and all(part.entry in tables[0].listing.entries for part in parts)

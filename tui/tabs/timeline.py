@@ -108,9 +108,11 @@ class TimelineTab(Tab):
         return Pane(label, body=ActivityView(self._subject.chart(timeline), lines, metric, note))
 
     def open(self, key: ProcessKey) -> Page | None:
-        """Returns a page with the charts of one process or thread, or None if none is needed.
+        """Returns a page with the charts of one process or thread, for the Enter key.
 
-        Enter opens this page only if the profile's tables cannot be limited to a process or thread.
+        Returns None if that row is gone, or is already the only one shown. Enter normally limits
+        the profile's tables to the process or thread instead. This page is for profiles that do not
+        support that.
         """
         if key == self._only or key not in self._rows or len(self._rows) == 1:
             return None
@@ -212,9 +214,9 @@ class _ProcessTree(Table):
         return [heading, *rows]
 
     def _widths(self, columns: Sequence[Column], rows: list[int], width: int) -> dict[int, int]:
-        """Returns the widths of the columns that fit, by index.
+        """Returns a dict from column index to width, for the columns that fit in `width`.
 
-        The sorted column is always there.
+        The column by which the table is sorted is always included.
         """
         wanted = []
         for column in columns:

@@ -54,7 +54,7 @@ class _WhyTab(Tab):
     def open(self, key: Step | Route | int) -> Page | None:
         profile = self._profile
         if isinstance(key, Route):
-            sheet = Sheet("each includes the next", list(map(str, key.steps)), (), key.steps)
+            sheet = Sheet("each file includes the next", list(map(str, key.steps)), (), key.steps)
             return Page(
                 str(key), lambda: [_WhyTab("Steps", sheet, self._context, profile, self._why)]
             )

@@ -58,7 +58,9 @@ class Chart(Picture):
         self._peaks = {plot: timeline.peak(plot.series) for plot in self._plots}
 
     def bounds(self) -> tuple[float, float]:
-        """Returns the first and last visible time. The timeline must have a sample."""
+        """Returns the first and last time that the chart shows. There must be at least one
+        sample.
+        """
         return self._window.bounds(self.timeline, self._newest, live=self._live)
 
     def fewest_lines(self) -> int:
@@ -149,9 +151,10 @@ class Chart(Picture):
         return start + min(max(fraction, 1e-6), 1) * (end - start)
 
     def _samples_between(self, anchor: float | None, time: float) -> tuple[float, float]:
-        """Widens the range between the times `anchor` and `time` to whole samples.
+        """Returns the (start, end) of a time range from `anchor` to `time`, widened to whole
+        samples.
 
-        Returns its (start, end). If `anchor` is None, the range is the one sample at `time`.
+        If `anchor` is None, the range is that of the one sample at `time`.
         """
         times = self.timeline.times
         ends = sorted((time if anchor is None else anchor, time))
@@ -230,9 +233,9 @@ def bars(
     at: int | None,
     selected: range | None = None,
 ) -> list[Line]:
-    """Draws the values as vertical bars, `rows` lines high for a value of `top`.
+    """Draws one vertical bar for each value. A value of `top` fills all `rows` screen lines.
 
-    `at` is the cursor's column. With `selected` columns, the others are drawn dim.
+    `at` is the cursor's column. If `selected` is given, the columns outside that range are dimmed.
     """
     heights = [max(1, round(value / top * rows * 8)) if value > 0 else 0 for value in values]
     lines, full, coded = [], _LEVELS[-1] * max(heights, default=0), "".join(map(chr, heights))

@@ -90,7 +90,9 @@ def wrapped(content: str, width: int, style: Style = PLAIN, most: int = 50) -> l
 
 
 def bar(fraction: float, width: int) -> str:
-    """Returns a horizontal bar that fills `fraction` of `width`. It is empty only for 0."""
+    """Returns a horizontal bar that fills `fraction` of `width`. Any fraction above 0 is
+    visible.
+    """
     eighths = max(1, round(min(fraction, 1) * width * 8)) if fraction > 0 else 0
     return ("█" * (eighths // 8) + _EIGHTHS[eighths % 8]).rstrip().ljust(width)
 

@@ -245,8 +245,8 @@ class SummaryView(Table):
     def _advice_blocks(self, width: int, detail: int) -> list[list[Line]]:
         """Returns the screen lines of each finding on the Summary tab.
 
-        A `detail` of 0 is the most compact. 1 separates findings with a blank line, and each step
-        above 1 allows one more line of evidence.
+        `detail` sets how much room the findings take. At 0 they are the most compact. At 1 a blank
+        line separates them. Above 1, each finding also shows up to `detail - 1` lines of evidence.
         """
         blocks: list[list[Line]] = []
         for number, finding in enumerate(self._sheet.findings, 1):
@@ -339,7 +339,7 @@ class SummaryView(Table):
 def _finding_lines(number: int, finding: Finding, width: int, evidence: int) -> list[Line]:
     """Draws a finding: its title, estimated saving, suggested fix, and evidence.
 
-    The evidence is cut to `evidence` lines.
+    The parameter `evidence` is the maximum number of screen lines for the evidence text.
     """
     indent = text("   ")
     lines = [[indent, *line] for line in wrapped(finding.title, width - 3, BOLD, most=2)]

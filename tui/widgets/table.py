@@ -97,7 +97,8 @@ def arrange(sheet: Sheet, arrangement: Arrangement) -> Arranged:
 def filtered(shown: Arranged, matches: Callable[[], Sequence[int]]) -> Arranged:
     """Returns the table limited to the row indexes that `matches()` returns.
 
-    If the user's filter is not a valid pattern, all rows are kept, and `problem` holds the error.
+    If the user's filter is not a valid pattern, all rows are kept, and the result's `problem` field
+    holds the error message.
     """
     try:
         return shown._replace(order=matches())
@@ -153,7 +154,7 @@ class Table(Picture):
 
     @property
     def length(self) -> int:
-        """The number of lines that the cursor can be on."""
+        """The number of table lines that the cursor can be on. Collapsed rows count as one line."""
         return fold.start + 1 if (fold := self.fold) else len(self.shown.order)
 
     @property
@@ -162,7 +163,10 @@ class Table(Picture):
 
     @property
     def row(self) -> int | None:
-        """The unsorted index of the row under the cursor, or None if it is on no single row."""
+        """The index of the cursor's row in the table's data, before sorting and filtering.
+
+        None if the table is empty, or if the cursor is on the line of collapsed rows.
+        """
         order = self.shown.order
         if self.is_on_fold or not len(order):
             return None
@@ -219,7 +223,9 @@ class Table(Picture):
         return max(rows, 1) + 1
 
     def width_wanted(self) -> int:
-        """Returns the width that shows a few columns of numbers, and enough of each name."""
+        """Returns the table's preferred width: room for its main numeric columns and its row
+        names.
+        """
         columns = self.shown.sheet.columns
         needed = sum(
             column_width(column) for column in columns[1:] if column.priority is Priority.IMPORTANT
@@ -321,10 +327,17 @@ class Table(Picture):
         return self.shown.arrangement.sort % max(1, len(self.shown.sheet.columns))
 
     def fit_columns(self, width: int) -> tuple[list[int], int]:
-        """Returns (the indexes of the numeric columns to show, the width of the bar graph).
+        """Decides which numeric columns fit in `width`.
 
-        Columns are added by priority while they leave room for the rows' names. The sorted column
-        is always shown, and so is one of priority `ESSENTIAL`, even if that shortens the names.
+        Returns (their indexes, the bar graph's width).
+
+        Columns are added in order of priority, as long as they leave room for the rows' names. The
+        column by which the table is sorted is always shown. So is any column of priority
+        `ESSENTIAL`, even if the names must be shortened.
+
+        Columns are added in order of priority, as long as they leave room for the rows' names. The
+        column by which the table is sorted is always shown. So is any column of priority
+        `ESSENTIAL`, even if the names must be shortened.
         """
         sheet, columns = self.shown.sheet, self.shown.sheet.columns
         if not columns:

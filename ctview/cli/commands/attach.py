@@ -145,7 +145,8 @@ def _final_snapshot(feed: Feed) -> Profile:
 def _suspend(*_: object) -> None:
     """Handles Ctrl-Z by suspending ctview.
 
-    If --pause has stopped the watched process for a sample, this waits until that process resumes.
+    With --pause, ctview briefly stops the watched process to take each sample. If such a sample is
+    under way, ctview finishes it first, so that the process is not left stopped.
     """
     with no_pauses(), handling(signal.SIG_DFL, [signal.SIGTSTP]):
         signal.raise_signal(signal.SIGTSTP)

@@ -98,8 +98,8 @@ def _clean_up(session: Session) -> str:
         leftovers = session.clean_up()
     if leftovers:
         return (
-            f"Clean before you build: {leftovers[0]} was built with bisect's flags, and cannot be "
-            "removed."
+            f"Clean your build folder before the next build: {leftovers[0]} was built with the "
+            "flags that bisect tried, and ctview cannot remove it."
         )
     return (
         "The object files, libraries and programs that bisect built are removed, and archives "

@@ -35,8 +35,8 @@ def _percent(_: click.Context, __: click.Parameter, text: str | None) -> float |
     "--fail-above",
     metavar="PERCENT",
     callback=_percent,
-    help="Print the comparison, and exit with 1 if the total cost grew by more than this, or "
-    "with 2 if the measurements cannot tell.",
+    help="Exit with 1 if the total cost grew by more than this percentage, or with 2 if the "
+    "measurements cannot show whether it did. The comparison is still printed.",
 )
 @click.option("--old", multiple=True, type=INPUT, help="A run before the change. May be repeated.")
 @click.option("--new", multiple=True, type=INPUT, help="A run after the change. May be repeated.")
@@ -121,10 +121,11 @@ def diff(
 
 
 def _status_of_verdicts(verdicts: Sequence[Verdict], names: Sequence[str], percent: float) -> int:
-    """Returns the exit status for --fail-above, given a faster-or-slower verdict per new input.
+    """Returns the exit status for `diff --fail-above`, and prints the reason unless it is 0.
 
-    The status is 1 if an input is slower than the baseline by more than `percent`, or else 2 if the
-    measurements cannot tell, or else 0. The reason for a 1 or a 2 is printed.
+    Each verdict says whether one new profile is faster or slower than the baseline. The status is 1
+    if any profile is slower by more than `percent`. Otherwise it is 2 if any verdict is
+    inconclusive, and 0 if none is.
     """
     statuses = {0}
     for name, verdict in zip(names, verdicts, strict=True):
@@ -139,11 +140,11 @@ def _status_of_verdicts(verdicts: Sequence[Verdict], names: Sequence[str], perce
 
 
 def _status_of_totals(compared: ComparedProfiles, metric: str, percent: float) -> int:
-    """Returns the exit status for --fail-above, by comparing each input's total with the first's.
+    """Returns the exit status for `diff --fail-above`, judged only by the profiles' totals.
 
-    This is the fallback when ctview has no faster-or-slower `Verdict` for the inputs. The status is
-    1 if a total grew by more than `percent`, 2 if such growth is within measurement noise, and
-    otherwise 0.
+    This is the fallback when ctview has no faster-or-slower `Verdict`. Each profile's total is
+    compared with that of the first profile. The status is 1 if a total grew by more than `percent`.
+    It is 2 if that growth could be measurement noise, and otherwise 0.
     """
     from ctview.analysis.compare.changes import total_change
 

@@ -160,7 +160,10 @@ def _check_exportable(frames: Frames, to: str) -> None:
         warn(warning)
     if (whole := profile.total.get(metric)) and frames.total > whole * _ROUNDING:
         rows, stated = quantity(frames.total, frames.unit), quantity(whole, frames.unit)
-        say(f"warning: the rows add up to {rows}, although the report's total is {stated}")
+        say(
+            f"warning: the exported costs add up to {rows}, which is more than the total of "
+            f"{stated} that the input report states"
+        )
 
 
 def _viewer_warnings(frames: Frames, to: str) -> Iterator[str]:
@@ -175,10 +178,10 @@ def _viewer_warnings(frames: Frames, to: str) -> Iterator[str]:
                 f"{frames.metric} is too large for a Chrome trace; use --to speedscope"
             )
         if count := sum(0 < length * _ROUNDING < cost for cost, length in costs):
-            units = counted(count, "unit")
+            units = counted(count, "compile or run", "compiles or runs")
             yield (
-                f"{frames.metric} exceeds the elapsed time of {units} (compiles or runs), so "
-                "their stacks shrink to fit that time in the trace"
+                f"in {units}, {frames.metric} exceeds the elapsed time, so those costs "
+                "shrink to fit the elapsed time in the exported trace"
             )
         if any((tree.depths >= DEEPEST).any() for tree in frames.trees):
             yield (

@@ -47,7 +47,9 @@ _SUMMARY_ROWS = 5
     help="Also write a compilation database (compile_commands.json) to FILE.",
 )
 @click.option(
-    "--as-program", is_flag=True, help="Profile COMMAND as a program, even if it runs compilers."
+    "--as-program",
+    is_flag=True,
+    help="Profile COMMAND's run time. Do not treat it as a build, even if it runs compilers.",
 )
 @click.option("--no-lines", is_flag=True, help="Do not sample a program's source lines.")
 @click.option(
@@ -57,7 +59,9 @@ _SUMMARY_ROWS = 5
     help="Allow or forbid sampling by briefly stopping the program. By default, ask on a terminal.",
 )
 @click.option(
-    "--no-traces", is_flag=True, help="Only time Clang's compiles; do not use -ftime-trace."
+    "--no-traces",
+    is_flag=True,
+    help="Record only each Clang compile's total cost, without the details of -ftime-trace.",
 )
 @click.option(
     "--trace-during/--trace-after",
@@ -115,7 +119,10 @@ def record(
     )
     try:
         if os.path.isdir("/proc/1") and not procfs.is_own_namespace():
-            say(f"warning: the command runs unrecorded, because {procfs.FOREIGN_NAMESPACE}")
+            say(
+                "warning: the command runs unrecorded (no profile is made), because "
+                f"{procfs.FOREIGN_NAMESPACE}"
+            )
             become(command)
         sys.exit(
             _record_on_screen(begin, options) if on_screen else _record_and_print(begin, options)
@@ -128,7 +135,8 @@ def record(
 def _asks_to_pause(command: Sequence[str]) -> bool:
     """Asks the user whether ctview may sample the command by pausing it, and returns the answer.
 
-    Returns False without asking unless pausing is the only way to sample source lines.
+    The user is asked only if pausing is the only way to sample source lines. Otherwise this returns
+    False.
     """
     from ctview.live.pause.consent import PAUSE_RISKS, why_pauses_are_needed
 
@@ -274,10 +282,10 @@ class _Shutdown:
             self._forward(number)
 
     def _forward(self, number: int) -> None:
-        """Forwards a fatal signal that ctview received to the recorded command, to end the command.
+        """Ends the recorded command, after ctview itself received the fatal signal `number`.
 
-        Any signal but SIGINT, SIGTERM, SIGHUP and SIGQUIT is sent as SIGTERM, because the command
-        might survive the original, as dd survives SIGUSR1.
+        SIGINT, SIGTERM, SIGHUP and SIGQUIT are forwarded unchanged. Any other signal is replaced by
+        SIGTERM, because the command might survive it. For example, dd survives SIGUSR1.
         """
         self._recording.signal_all(number if number in ENDING_OR_QUIT else signal.SIGTERM)
 

@@ -78,9 +78,9 @@ def _check_ids(names: list[str], valid: tuple[str, ...]) -> None:
     "--budget",
     type=DURATION,
     metavar="SECONDS",
-    help="Limit on the CPU time of the trials. By default, that of four clean builds, or of one "
-    "for a large project. With --run it limits elapsed time, by default to ten minutes, or up to "
-    "an hour for a slow program.",
+    help="CPU time to spend on trial builds. The default is the CPU time of four clean builds, or "
+    "of one for a large project. With --run, the limit is on elapsed time, and the default is ten "
+    "minutes, or up to an hour for a slow program.",
 )
 @click.option(
     "-j",
@@ -171,8 +171,8 @@ def tune(
         raise click.UsageError("name one build folder, or put -- before a command")
     if test and project.tool != CMAKE:
         raise CtviewError(
-            "--test needs a CMake build, because tune makes a complete build to test only for "
-            "CMake projects"
+            "--test needs a CMake build. For other build systems, tune does not build the "
+            "complete project, so there is nothing to test"
         )
     output.check_untuned(project)
     output.check_path_characters(project, folder)
@@ -267,7 +267,10 @@ def _recheck(project: Project, folder: Path, jobs: int | None, options: Options)
         sections: list[Section] = [Bullets(result.faults)] if result.faults else []
     if result.edited:
         sections.append(
-            Note(f"Edited since tuning, and so compiled separately: {', '.join(result.edited)}.")
+            Note(
+                "These files were edited after tuning, so each is now compiled on its own, outside "
+                f"its unity build group: {', '.join(result.edited)}."
+            )
         )
     fields = {"holds": not result.faults, **asdict(result)}
     print_report(Report([result.sentence], sections, lambda: fields), options)

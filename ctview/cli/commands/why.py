@@ -21,7 +21,7 @@ from ctview.model.saving import DEFAULT_FILE
 @click.argument("paths", nargs=-1, metavar="[PATH]...", type=INPUT)
 @json_or_markdown
 @top_option(
-    "Include chains and translation units to list; 0 for all. Text and Markdown print 20 "
+    "How many include chains and translation units to list; 0 for all. Text and Markdown print 20 "
     "by default."
 )
 @reading

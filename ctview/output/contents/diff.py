@@ -149,7 +149,10 @@ def _view(table: Changes, sheet: Sheet, selection: Selection) -> Iterator[Sectio
 
 
 def _verdict_sections(verdict: Verdict) -> Iterator[Section]:
-    """Yields the details of a faster-or-slower verdict: its causes, doubts and evidence."""
+    """Yields the report sections that explain why a profile was judged faster or slower.
+
+    They give the causes of the change, any reasons to doubt the verdict, and what it is based on.
+    """
     if verdict.causes:
         yield Bullets([cause.text for cause in verdict.causes])
     for sentences in filter(None, (verdict.doubts, verdict.basis)):

@@ -96,7 +96,7 @@ def _view(growth: Growth, table: Trends, top: int | None) -> Iterator[Section]:
             'The column "or" names another growth model that fits the measurements about as well.'
         )
     if any(trend.fits_poorly for trend in shown):
-        yield Note("? means that no model fits well.")
+        yield Note("? marks a row whose measurements fit no growth model well.")
     worst = zip(sheet.names, shown[:_SPELLED_OUT], strict=False)
     verdicts = [
         f"{name}: {wording.verdict(row, growth)}" for name, row in worst if row.outgrows_input

@@ -62,7 +62,9 @@ def job_table(plan: Schedule, rows: Sequence[int]) -> Table:
     sheet, marks = job_sheet(plan), path_marks(plan)
     critical = TextColumn("critical", range(len(marks)), lambda row: marks[row].strip())
     table = sheet_table(replace(sheet, columns=[*sheet.columns, critical]), rows)
-    note = f"{ON_PATH} is on the critical path" if plan.critical else "The critical path is unknown"
+    note = "The critical path is unknown"
+    if plan.critical:
+        note = f"{ON_PATH} marks a job on the critical path"
     return table._replace(footnotes=[note])
 
 

@@ -181,9 +181,10 @@ class _Contents:
     def records(self) -> Iterator[Record | Batch]:
         """Returns the profile's report as CSV rows, starting with the heading.
 
-        A CSV file has only one set of columns. So if any cost table, such as headers or functions,
-        is selected, only those tables are written. Otherwise one of these is: jobs, include or
-        instantiation chains, findings, optimization remarks, or process samples.
+        A CSV file has only one set of columns, so it holds only one kind of table. Cost tables,
+        such as headers or functions, take precedence if any is selected. Otherwise the CSV lists
+        just one of the following: jobs, include or instantiation chains, findings, optimization
+        remarks, or process samples.
         """
         present = self._profile.views.keys() - (set() if self._views else {THREADS})
         if not any(view in present for view in self._views or present):
@@ -251,10 +252,10 @@ class _Contents:
         }
 
     def _extras_of(self, listing: Listing, rows: Sequence[int]) -> dict[int, dict[str, Any]]:
-        """Returns the JSON or CSV fields that only some rows have, by each row's index in `rows`.
+        """Returns the optional JSON or CSV fields of the given table rows.
 
-        For speed, a table that can have no such fields gives an empty dict without a look at its
-        rows.
+        The result maps a position in `rows` to that row's dict of fields. It is empty for a kind of
+        table that never has optional fields, which saves visiting every row.
         """
         view = listing.view
         if view in ("files", "headers", THREADS) or listing.partial or style_of(view).is_saving:

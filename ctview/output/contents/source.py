@@ -13,8 +13,9 @@ from ctview.output.json_fields import cost_fields, finding_fields, remark_fields
 from ctview.output.report import Code, Paragraph, Report, Section
 
 _KEEP = (
-    f"If you mean to time a statement marked {NO_CODE}, use its result or make its data volatile, "
-    "and take its input from outside the program."
+    f"Statements marked {NO_CODE} have no machine code of their own. To keep the optimizer from "
+    "removing one that you want to time, use its result or make its data volatile. Also read its "
+    "input at run time."
 )
 
 
@@ -65,7 +66,7 @@ def _headline(annotation: Annotation, metric: str | None) -> str:
     if metric and (annotation.own or annotation.total):
         parts.append(f"costs in {metric}")
     if annotation.savings:
-        parts.append("`saves` is an estimate for deleting that #include")
+        parts.append("`saves` estimates the gain from deleting that #include")
     if False in annotation.code.has_code.values():
         parts.append(f"{NO_CODE} marks statements with no machine code of their own")
     return ", ".join(parts)

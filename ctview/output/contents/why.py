@@ -15,12 +15,13 @@ from ctview.output.report import Heading, Note, Paragraph, Report, Section, shee
 
 INCLUDERS, CHAINS, REBUILDS = "Included by", "Chains", "Rebuilds"
 _NO_GRAPH = (
-    "This is partial: the profile has no include graph, so ctview knows only of the inclusions "
-    f"that were sampled, or were slow enough to be timed. {HOW_TO_GET}"
+    "This is partial: other files may also include the header. The profile has no include graph, "
+    "so ctview knows only of the inclusions that were sampled, or were slow enough to be timed. "
+    f"{HOW_TO_GET}"
 )
 _NO_GRAPH_OF_MSVC = (
-    "This is partial: MSVC's log lists only the inclusions that MSVC timed, and does not give "
-    "the locations of the #include lines."
+    "This is partial: other files may also include the header. MSVC's log lists only the "
+    "inclusions that MSVC timed, and does not give the locations of the #include lines."
 )
 _ABOUT_SAVINGS = (
     "Each saving is an estimate for deleting only that #include line. The code may still need "
@@ -53,7 +54,7 @@ def why_sheets(profile: Profile, why: Why) -> dict[str, Sheet]:
         texts = [saving_text(profile, saving) for saving in savings]
         label = f"est. {metric} saved"
         columns.append(TextColumn(label, values, texts.__getitem__, term="est. saved"))
-    heading = "shortest chain from your code" if in_graph else "chain that was timed"
+    heading = "shortest chain from your code" if in_graph else "timed include chain"
     counts = _unit_counts(profile, why, [route.units for route in why.routes])
     units, times = [profile.units[index] for index in why.units], []
     names = [unit.name or "?" for unit in units]

@@ -68,10 +68,10 @@ def _track(pid: int, name: str) -> str:
 
 
 def real_length(frames: Frames, unit: Unit) -> float:
-    """Returns the elapsed seconds of a compile or run, as the length of its track in the trace.
+    """Returns the elapsed seconds of a compile or run, which is the length of its trace track.
 
-    Returns 0 if the track is not on a clock: the exported metric is not a time, or the profile has
-    neither a start time for `unit` nor process samples.
+    Returns 0 if the exported metric is not a time. Also returns 0 if `unit` has no start time and
+    the profile has no samples of process counters.
     """
     if frames.unit != "seconds" or (unit.start is None and not frames.profile.timelines):
         return 0.0
@@ -94,9 +94,9 @@ def tracks(frames: Frames) -> list[FrameTree]:
 def _starts(frames: Frames, trees: list[FrameTree]) -> list[float]:
     """Returns the time, in seconds, at which each compile's or run's track starts in the trace.
 
-    The recorded start times are shifted so that the earliest becomes 0. The exception is times
-    relative to the start of a recording that also has process counters: those are kept, so that the
-    tracks stay aligned with the counters.
+    The start times are normally shifted so that the earliest becomes 0. But if the profile also has
+    process counters, such as memory use, times that count from the start of the recording are not
+    shifted. That keeps the tracks aligned with the counters.
     """
     starts = [tree.unit.start if frames.unit == "seconds" else None for tree in trees]
     known_starts = [start for start in starts if start is not None]
@@ -162,11 +162,11 @@ def _counters(timeline: Timeline, pid: int) -> Iterator[str]:
 
 
 def _steps(timeline: Timeline) -> Iterator[tuple[float, dict[str, float]]]:
-    """Yields the times at which a process's counters change, with their new values.
+    """Yields (time, dict of counter values) each time that a process's counters change.
 
-    A sample covers the interval before its time, whereas a trace counter holds until its next
-    value. So rates are set to 0 wherever samples stop, and memory sizes too once the process has
-    exited.
+    A ctview sample describes the interval before its time. A Chrome trace counter instead keeps its
+    value until the next event. So this yields zeros for the rates, such as faults per second,
+    wherever sampling stops. After the process exits, it yields zeros for the memory sizes too.
     """
     usual, covered = timeline.usual_interval(), None
     idle = {name: 0.0 for name in _RATES if name in timeline.series}

@@ -137,10 +137,12 @@ class Frames:
         return by_unit
 
     def _from_rows(self, wanted_units: set[int]) -> dict[int, list[Nodes]]:
-        """Returns one-level frame trees for the compiles or runs that have tables but no stacks.
+        """Builds flat frame trees for the compiles or runs that have cost tables but no call
+        stacks.
 
-        The result maps an index in `profile.units` to the arrays [depths, entries, own, ends] of a
-        `FrameTree`. Each tree uses only one table, since different tables count the same cost.
+        Each row of one table, such as functions or passes, becomes a top-level frame. Using several
+        tables would count the same cost twice. The result maps an index in `profile.units` to the
+        four arrays of a `FrameTree`: [depths, entries, own, ends].
         """
         profile, by_unit = self.profile, dict[int, list[Nodes]]()
         # The large tables on disk hold only `METRIC`, so they need not be read for another metric.

@@ -82,8 +82,9 @@ class _Writer:
         return bytes(message.SerializeToString())
 
     def _stacks(self, frames: Frames) -> Iterator[tuple[tuple[int, ...], float]]:
-        """Yields (pprof location ids, innermost first; self cost) for each stack that
-        has a cost.
+        """Yields (location ids, self cost) for each call stack that has a cost.
+
+        The ids are pprof's, and are ordered from the innermost frame outward.
         """
         views = self._profile.entries.view
         # For each depth: the stack above it, and the name and entry of its innermost function.

@@ -13,10 +13,13 @@ from ctview.output.report import Note, sheet_table
 
 _HEADERS = 40
 _ROWS = 5  # of each of a header's tables
-_ABOUT = "A saving is an estimate for deleting only that #include line. The code may still need it."
+_ABOUT = (
+    "Each saving estimates the gain from deleting only that #include line. The code may still "
+    "need the header."
+)
 _NO_GRAPH = (
-    "This is partial: the profile has no include graph, so only the inclusions that were "
-    "sampled, or were slow enough to be timed, are listed."
+    "These lists of includes may be incomplete. The profile has no include graph, so they show "
+    "only the inclusions that were sampled, or were slow enough to be timed."
 )
 
 

@@ -39,10 +39,10 @@ class _Span(NamedTuple):
 
 
 def charted_rows(profile: Profile) -> dict[ProcessKey, ProcessRow]:
-    """Returns the processes that get charts on the web page: the sum of all, then the busiest few.
+    """Returns the process table's rows that get charts on the web page.
 
-    The busiest are picked round-robin from four rankings: by major faults, minor faults, memory and
-    CPU use.
+    The first row is the sum of all processes, and the busiest few processes follow. These are
+    picked round-robin from four rankings: by major faults, minor faults, memory and CPU use.
     """
     rows = {key: row for key, row in process_rows(profile).items() if _has_charts(row.timeline)}
     processes = [key for key in rows if len(key) == 2]

@@ -67,7 +67,7 @@ def _graph(profile: Profile, metric: str, most_boxes: int) -> dict[str, Any] | N
             figures = f"{quantity(box.cost, unit)}, {share(box.cost, whole)}"
             boxes.append([places[box.parent], numbers[entry], *span, figures])
     size = f"{quantity(least, unit)} {metric_label(metric)}"
-    note = f"Left out of this flame graph and its search: boxes of {size} or less"
+    note = f"This flame graph and its search omit boxes that cost {size} or less"
     if flame.boxes[-1].path[DEEPEST - 1 :]:
         note += f", and boxes more than {DEEPEST} levels deep"
     return {

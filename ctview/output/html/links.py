@@ -20,7 +20,7 @@ def linked_entries(findings: Iterable[Finding]) -> list[int]:
 
 
 def line_id(file: int, line: int) -> str:
-    """Returns the HTML id of a source line. `file` is the index of its file among the excerpts."""
+    """Returns the HTML id of a source line. `file` indexes the source files shown on the page."""
     return f"source-{file}-{line}"
 
 

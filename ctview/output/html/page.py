@@ -13,7 +13,7 @@ from ctview.output.report import Heading, Paragraph, Report, Section, Table
 
 SUMMARY = "Summary"
 _WARNINGS = 5  # more would push the tabs off the screen, so they are folded
-_MARKS = "≥ marks a lower bound: the true value may be larger. … stands for a part of a long name."
+_MARKS = "≥ marks a lower bound: the true value may be larger. … marks where a name was shortened."
 
 
 def as_html(report: Report) -> Iterator[str]:

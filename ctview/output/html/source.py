@@ -26,7 +26,8 @@ def source_parts(hot: HotLines, metric: str | None, findings: Sequence[Finding])
         yield Note(f"Costs are in {metric_label(metric)}. A stronger colour is a higher cost.")
     if any(excerpt.annotation.savings for excerpt in hot.excerpts):
         yield Note(
-            "`saves` is an estimate for deleting only that #include. The code may still need it."
+            "`saves` estimates the gain from deleting only that #include line. The code may still "
+            "need the header."
         )
     yield from map(Note, hot.omissions)
     for number, excerpt in enumerate(hot.excerpts):
