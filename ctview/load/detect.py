@@ -117,9 +117,10 @@ def added_up(readings: Iterable[Reading]) -> Reading:
 
 
 def with_jobs(reading: Reading) -> Reading:
-    """Combines each Clang trace in `reading` with the ninja job that wrote it, in place.
+    """Combines each Clang trace in `reading` with the ninja job that wrote the trace.
 
-    Does nothing unless `reading` was merged from several profiles.
+    `reading` is changed in place and returned. Nothing is done unless its profile is the result of
+    merging several profiles.
     """
     if reading.is_merged:
         from ctview.load.join_ninja_jobs import join_traces_to_jobs
@@ -159,11 +160,12 @@ def parser_named(name: str) -> Parser:
 def read(
     source: Input, format_name: str | None = None, *, named: bool = True, with_totals: bool = True
 ) -> list[Profile]:
-    """Detects the formats of an input, and returns a profile for each report in it to be shown.
+    """Detects the formats of an input, and returns a profile for each report to be shown.
 
-    A broken report becomes a warning if another one can be read. A report with only the totals of a
-    run, as from `perf stat`, is read only with `with_totals`, and only if the input has no other
-    report. `named` is false for a file that was found by searching a folder.
+    If one report is broken but another can be read, the error becomes a warning. Some reports, such
+    as that of `perf stat`, have only the totals of a run. Those are used only if `with_totals` is
+    set and the input has no other report. `named` is true if the user named the file, and false if
+    it was found by searching a folder.
     """
     if source.head.startswith(MAGIC):
         if not named:  # its numbers are most likely those of the reports beside it
@@ -215,11 +217,12 @@ def _parse_all(parsers: list[Parser], source: Input) -> tuple[list[_Parsed], lis
 
 
 def _compatible_reports(found: list[_Parsed], source: Input) -> list[_Parsed]:
-    """Returns those of one input's reports that can be shown together, and warns of the rest.
+    """Returns the reports of one input that can be shown together, and warns about the rest.
 
-    Of reports whose costs cannot be added, such as GCC's and gprof's, only the first is kept.
-    Optimizer remarks and timelines are always kept, and so are the reports of several compiles. If
-    `source.run` selects one run of several, only a report that has several runs is kept.
+    Some reports have costs that cannot be added together, such as GCC's and gprof's. Then only the
+    first is kept. Optimizer remarks and timelines are always kept. Several compile-time reports can
+    be kept together. If `source.run` asks for one particular run, the result is just the first
+    report that has several runs, if there is one.
     """
     rivals = [parsed for parsed in found if parsed.profile.units]
     if len(rivals) > 1:
@@ -233,7 +236,7 @@ def _compatible_reports(found: list[_Parsed], source: Input) -> list[_Parsed]:
     for other in left_out:
         rivals[0].profile.warnings.append(
             f"{source.name}: it also has a report of another kind, which is left out; "
-            f"--format {other.parser.name} shows that one"
+            f"--format {other.parser.name} shows that other report instead"
         )
     return [parsed for parsed in found if not any(parsed is other for other in left_out)]
 
@@ -243,7 +246,10 @@ def _is_compile(parsed: _Parsed) -> bool:
 
 
 def _first_line(parser: Parser, lines: list[str], source: Input) -> int:
-    """Returns how many of the input's first lines a parser needs to recognise its report."""
+    """Returns the fewest leading `lines` from which `parser` recognises its report.
+
+    This number tells where in the input the report begins.
+    """
     return bisect_left(
         range(len(lines)), True, key=lambda count: _detect(parser, "".join(lines[:count]), source)
     )
@@ -268,9 +274,9 @@ def _parsers_for(source: Input, named: bool) -> Sequence[Parser]:
 
 
 def _detect_in_piece(piece: Piece) -> list[int]:
-    """Returns the parsers that recognise a report in one chunk of a large input.
+    """Returns the indexes of the parsers that recognise a report in one chunk of a large input.
 
-    Each is given as its index in `registry().parsers`.
+    The indexes refer to `registry().parsers`.
     """
     parsers = [(n, parser, parser in BUILT_IN) for n, parser in enumerate(registry().parsers)]
     claimed: dict[object, int] = {}
@@ -284,9 +290,10 @@ def _detect_in_piece(piece: Piece) -> list[int]:
 
 
 def _is_other_json(source: Input, head: str, parsers: Sequence[Parser]) -> bool:
-    """Returns whether this is an unrelated JSON file: no parser recognises its first part.
+    """Returns whether this is a JSON file with no report, judging by its first part, `head`.
 
-    A SARIF file never counts as unrelated, because its time report follows all the diagnostics.
+    That is so if no parser recognises `head`. A SARIF diagnostics file always gives False, because
+    the compiler's time report comes at its end.
     """
     if not (_JSON_NAME.search(source.name) and _JSON_START.match(head)) or "sarif" in head:
         return False

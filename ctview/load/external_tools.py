@@ -109,7 +109,10 @@ def _by_gprof(name: str, path: Path, binary: Path | None, progress: Progress) ->
         binary = path.with_name("a.out")
         if not binary.is_file():
             raise ParseError(name, "raw gprof data; name the program that wrote it with --binary")
-        warnings.append(f"{name}: assuming that {binary} wrote it; --binary names another program")
+        warnings.append(
+            f"{name}: assuming that {binary} wrote it; if another program did, pass that "
+            "program with --binary"
+        )
     with suppress(OSError):
         if binary.stat().st_mtime > path.stat().st_mtime:
             warnings.append(
@@ -125,6 +128,8 @@ def _by_gprof(name: str, path: Path, binary: Path | None, progress: Progress) ->
     with closing(output):
         profile = parse(Input.of(b"".join(output), name))
     if not profile.views:
-        raise ParseError(name, f"gprof finds no calls or time in it for {binary}; build with -pg")
+        raise ParseError(
+            name, f"gprof finds no calls or time for {binary} in this file; build with -pg"
+        )
     profile.warnings += warnings
     return profile

@@ -101,7 +101,11 @@ def _read_all(
 
 
 def _summaries_of_others(reading: Reading, sources: list[InputFile]) -> list[InputFile]:
-    """Returns the summary files, such as ClangBuildAnalyzer's, whose raw data was also loaded."""
+    """Returns the input files that only summarize other loaded inputs.
+
+    An example is ClangBuildAnalyzer's report, when Clang's traces were loaded too. Files that the
+    user named are never returned.
+    """
     formats = {name for profile in reading.profiles for name in profile.formats}
     parsers = [parser_named(text) for text, raw in _MADE_FROM.items() if {text, raw} <= formats]
     summaries = []
@@ -128,9 +132,9 @@ def _read_each(
 
 
 def _with_totals(failed: Reading, sources: list[InputFile], options: LoadOptions) -> Reading:
-    """After a load that found no profile, reads the inputs that have only the totals of a run.
+    """Retries a load that found no profile, now accepting inputs that have only a run's totals.
 
-    Such inputs come from `perf stat`, for example. `failed` is the result of that first load.
+    Such inputs come from `perf stat`, for example. `failed` is the result of the first attempt.
     """
     from ctview.parsers.totals.build import EVERY_RUN
 
@@ -161,6 +165,7 @@ def _partial_metrics(profile: Profile) -> Iterator[str]:
     ]
     if lacking:
         yield (
-            f"not all {len(units)} reports give these metrics, so each is summed over only "
-            f"the number of reports in parentheses: {', '.join(lacking)}"
+            f"some metrics are missing from some of the {len(units)} reports, so their sums are "
+            "incomplete; each is listed with the number of reports that have it: "
+            f"{', '.join(lacking)}"
         )

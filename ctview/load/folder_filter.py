@@ -25,7 +25,10 @@ _SHORTEST_TRACE = 100  # bytes; the first event's name, which identifies a trace
 
 
 def is_unrelated_folder(parent: str, name: str) -> bool:
-    """Returns whether a folder is hidden, or holds a build tool's tests of the compiler."""
+    """Returns whether a search for reports should skip this folder.
+
+    It skips hidden folders, and those in which a build tool runs its checks of the compiler.
+    """
     if os.path.basename(parent.rstrip("/")) == "CMakeFiles" and _CMAKE_PROBES.fullmatch(name):
         return True
     return name == "meson-private" or (name.startswith(".") and name != _LIBTOOL_OBJECTS)
@@ -43,7 +46,7 @@ def is_unrelated_name(name: str) -> bool:
 def is_program(path: str, status: os.stat_result) -> bool:
     """Returns whether the file is an executable binary.
 
-    Skipping binaries early keeps them out of the workers' queue and the cache key.
+    A search for reports skips binaries, so they are neither parsed nor made part of the cache key.
     """
     if not status.st_mode & 0o111:
         return False
@@ -55,9 +58,10 @@ def is_program(path: str, status: os.stat_result) -> bool:
 
 
 def is_unwritten_trace(path: str, size: int) -> bool:
-    """Returns whether this is a Clang trace that is still too short to recognise by its content.
+    """Returns whether this is a Clang trace that is empty or has only begun to be written.
 
-    Such a file is recognised by an object file with the same name beside it.
+    Its content is too short to identify it. So the test is whether an object file with the same
+    base name lies beside it.
     """
     if size >= _SHORTEST_TRACE or not path.endswith(".json"):
         return False

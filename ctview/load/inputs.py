@@ -55,7 +55,8 @@ def stamp_at(path: str | bytes) -> tuple[int, ...]:
 def is_settled(status: os.stat_result, now: int) -> bool:
     """Returns whether a file is old enough that any later change will alter its timestamps.
 
-    `now` is in nanoseconds since the epoch.
+    Two changes within one tick of the file system's clock get the same timestamp. `now` is in
+    nanoseconds since the epoch.
     """
     # A second change within one tick of the file system's clock leaves the times as they were.
     return status.st_ctime_ns + (_FINE_TICK if status.st_ctime_ns % _SECOND else _COARSE_TICK) < now
@@ -77,9 +78,10 @@ class ReadMeter:
         self._progress.update(f"Reading {name}", (self._done + fraction * size) / self._whole)
 
     def watching(self, source: InputFile) -> Callable[[float], None]:
-        """Returns the callback to which a file's parser reports the fraction that it has read.
+        """Returns a progress callback for the parser of `source`.
 
-        The progress bar moves only if this is the file that was last given to `turn_to`.
+        The parser calls it with the fraction of the file that it has read. That fraction moves the
+        progress bar only if `source` is the current file, as set by `turn_to`.
         """
         return self.show if source is self._current else lambda fraction: self.show()
 

@@ -19,11 +19,11 @@ _NAMED_IN_WARNING = 3
 
 
 def join_traces_to_jobs(profile: Profile) -> Profile:
-    """Combines each compile's time trace or time report with its job from the ninja log.
+    """Returns a profile in which each compile's trace or time report is joined to its ninja job.
 
     The time that the compiler measured stays in the metric `wall`. The time that ninja measured
-    moves to `job_wall`, for every job. `profile` must come from `merge`, and is unusable
-    afterwards.
+    moves to the metric `job_wall`, even for jobs with no trace. `profile` must be a result of
+    `merge`. Its data is changed in place, so it must not be used afterwards.
     """
     units = profile.units
     traces = [n for n, unit in enumerate(units) if TRACE in unit.facts]
@@ -157,8 +157,8 @@ def _is_stale(trace: Unit, job: Unit) -> bool:
 def _stale_warning(stale: list[str]) -> list[str]:
     names = first_few(stale, _NAMED_IN_WARNING)
     cause = (
-        "older than the job that last built the same output, so the trace is out of date; "
-        "did that ninja job run without -ftime-trace?"
+        "older than the job in the ninja log that last built the same object file or program, so "
+        "the trace is out of date; did that job run without -ftime-trace?"
     )
     return [f"{names}: {cause}"] if stale else []
 
@@ -166,10 +166,10 @@ def _stale_warning(stale: list[str]) -> list[str]:
 def _clock(
     units: list[Unit], jobs: list[int], job_of: dict[int, int]
 ) -> tuple[dict[str, float], float | None]:
-    """Aligns the times of several ninja logs, each of which counts from its own build's start.
+    """Puts several ninja logs on one time axis. Each log counts from its own build's start.
 
-    Returns the seconds to add to each log's times, by the log's path, and the first build's start
-    in seconds since the epoch (None if it is unknown).
+    Returns a pair. The first item maps each log's path to the seconds to add to its times. The
+    second is when the first build started, in seconds since the epoch, or None if that is unknown.
     """
     trace_of = {job: units[trace] for trace, job in job_of.items()}
     guesses = defaultdict(list)

@@ -14,8 +14,8 @@ from ctview.toolchain.ninja import read_dependencies
 def add_dependencies(profile: Profile, files: Collection[str]) -> None:
     """Reads build.ninja, and marks the jobs on the build's critical path in the profile.
 
-    Only jobs whose ninja log is among the paths in `files` are considered. Nothing is marked if
-    build.ninja lacks one of the jobs, or its dependencies contradict the jobs' times.
+    A job is considered only if the path of its ninja log is in `files`. Nothing is marked if a job
+    is missing from build.ninja, or if the dependencies in build.ninja contradict the jobs' times.
     """
     logged = [unit for unit in profile.units if unit.facts.get(NINJA_LOG) in files]
     jobs = {os.path.normpath(unit.facts[OUTPUT]): unit for unit in logged if OUTPUT in unit.facts}

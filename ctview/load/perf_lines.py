@@ -17,9 +17,10 @@ _PAGE = 4096
 
 
 class LineFinder:
-    """Looks up the source lines of perf's frames.
+    """Looks up the source line of each stack frame in a perf recording.
 
-    System libraries are skipped, so their cost falls on the line that calls them.
+    Frames in system libraries get no line, so their cost is charged to the line that calls into the
+    library.
     """
 
     def __init__(self, build_ids: Callable[[], str], on_work: Callable[[], None]) -> None:
@@ -72,7 +73,7 @@ class _Program:
 
         image = read_elf(path, None)
         if recorded_id and not _has_build_id(path, recorded_id):
-            raise CtviewError(f"{path} was rebuilt after it was recorded")
+            raise CtviewError(f"{path} was rebuilt after perf recorded it")
         if image.dwarf is None:
             raise CtviewError(f"{path} {image.why_no_dwarf}")
         self._starts, self._debug = cache(image.symbols.addresses_of), DebugInfo(image.dwarf)

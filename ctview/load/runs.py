@@ -1,5 +1,6 @@
-"""Loads separate profiles from a text with several runs, such as a forum post's before
-and after.
+"""Loads each run in one text as a separate profile, so that the runs can be compared.
+
+An example is a forum post that shows one report from before a change and one from after it.
 """
 
 from contextlib import ExitStack
@@ -50,7 +51,10 @@ def load_runs(name: str, options: LoadOptions, progress: Progress) -> dict[str, 
 
 
 def _distinct(runs: list[Profile], name: str) -> list[Profile]:
-    """Returns the runs without exact repeats of an earlier one, as when a reply quotes a post."""
+    """Returns the runs, without those that exactly repeat an earlier run.
+
+    Repeats occur in a forum thread, for example, when a reply quotes a report.
+    """
     distinct: dict[object, Profile] = {}
     for run in runs:
         costs = run.entries.costs

@@ -21,13 +21,14 @@ _BY_MAGIC = {
     rb"heap profile: +\d+: +\d+ +\[|heap_v2/\d+\s|--- (?:heapz|contentionz?)\b": (
         f"a profile in pprof's old text format; {_CONVERT_WITH_PPROF}"
     ),
-    b"\x7fELF.*\0": "a program or object file, not a report; to find a report's sources through "
-    "its debug information, pass it with --binary",
+    b"\x7fELF.*\0": "a program or object file, not a report; if ctview should use its debug "
+    "information to find a report's source files, open the report and pass this file with --binary",
     b"\xfd7zXZ\0": "compressed with xz; open it with: xzcat FILE | ctview",
     b"BZh91AY&SY": "compressed with bzip2; open it with: bzcat FILE | ctview",
     rb"\x28\xb5\x2f\xfd": "compressed with zstd; open it with: zstdcat FILE | ctview",
     b"PK\x03\x04": "a zip archive; unpack it, and open the folder",
-    b"ctview\0\r": "a saved profile, damaged by a change of line ends; copy it as a binary file",
+    b"ctview\0\r": "a saved profile that was damaged when its line ends were converted; "
+    "copy the original again, as a binary file",
     b"(?=.{0,256}\0).{257}ustar": "a tar archive; unpack it, and open the folder",
 }
 _EMPTY, _UNKNOWN = (

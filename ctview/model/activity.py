@@ -18,8 +18,8 @@ COUNTED = ("cpu", "minor_faults", "major_faults", BLOCKED, RUNNABLE)
 class Slices:
     """A table of costs over time, stored as one array per column.
 
-    Each row is the cost that one thread had in one interval of time. `key` identifies the call
-    stack, or the row of a profile table, that had the cost.
+    Each row is a cost that one thread had in one interval of time. The column `key` says what
+    caused the cost. It identifies either a call stack or a row of one of the profile's tables.
     """
 
     start: Floats = field(default_factory=floats)  # seconds, on the clock of the timelines
@@ -61,8 +61,9 @@ class Thread:
 class Activity:
     """The costs of a program that ctview records or watches, divided by time and thread.
 
-    `counters`, `stacks` and `rows` each map a metric to its data, split into a list of `Slices`
-    chunks. Successive snapshots of a running program share the older chunks instead of copying.
+    `counters` has exact counts, `stacks` has samples with a call stack, and `rows` has samples
+    without one. Each maps a metric to a list of chunks (`Slices`). Successive snapshots of a
+    running program share the older chunks instead of copying them.
     """
 
     end: float = 0.0

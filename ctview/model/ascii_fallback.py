@@ -32,7 +32,10 @@ def as_ascii(text: str) -> str:
 
 
 def signs_in_ascii(text: str) -> str:
-    """Replaces ctview's own symbols with ASCII, and leaves the letters of names alone."""
+    """Replaces ctview's own non-ASCII symbols, such as `≥`, with ASCII.
+
+    Other characters, such as accented letters in a file name, are left unchanged.
+    """
     if text.isascii():
         return text
     return _OWN.sub(lambda match: as_ascii(match[0]), text).replace("…", "...")

@@ -66,7 +66,8 @@ class ProfileBuilder:
     ) -> int:
         """Adds a compilation or process (a "unit"), and returns its id.
 
-        `row` is the id of its row in the table `files`. That row is given the cost `total`.
+        `total` is its whole cost, by metric. `row` is the id of the row that stands for it in the
+        table `files`. That row is given the cost `total`.
         """
         units = self._profile.units
         units.append(Unit(name, dict(total), row, list(candidates), dict(facts or {})))
@@ -105,9 +106,10 @@ class ProfileBuilder:
         total: Values = NO_VALUES,
         count: float | None = None,
     ) -> None:
-        """Adds costs to the table row `entry`, as incurred in the compilation or process `unit`.
+        """Adds costs to the table row with the id `entry`.
 
-        `own` (self cost) and `total` (inclusive cost) are by metric. Leave out what is unknown.
+        `unit` is the id of the compilation or process that had the costs. `own` maps each metric to
+        the self cost, and `total` to the inclusive cost. Omit any value that is unknown.
         """
         self._profile.shares.append(entry, unit, own, total, count)
 
@@ -166,7 +168,10 @@ class ProfileBuilder:
         self._profile.timelines.append(timeline)
 
     def add_program(self, program: Program) -> None:
-        """Adds a sampled executable or library, to which instruction costs can be added later."""
+        """Adds an executable or library that was sampled.
+
+        The costs of its machine instructions can be added to `program` later.
+        """
         self._profile.programs.append(program)
 
     def add_remarks(self, remarks: Iterable[Remark]) -> None:
@@ -179,8 +184,9 @@ class ProfileBuilder:
     def set_activity(self, activity: Activity) -> None:
         """Sets the profile's costs by time and thread.
 
-        The keys in `activity.stacks` must be node ids of this builder's `stacks`, and those in
-        `activity.rows` must be its row ids.
+        The `key` columns of the chunks in `activity.stacks` must hold node ids of this builder's
+        call tree, `self.stacks`. The `key` columns in `activity.rows` must hold ids of this
+        builder's table rows.
         """
         entries = array("i", range(len(self._profile.entries))) if activity.rows else array("i")
         self._profile.activity = replace(activity, entries=entries)
@@ -194,10 +200,10 @@ class ProfileBuilder:
         return self.freeze()()
 
     def freeze(self) -> Callable[[], Profile]:
-        """Copies the rows so far, and returns a function that sums them into a profile.
+        """Copies the rows added so far, and returns a function that sums the copy into a profile.
 
-        A caller that uses a lock needs to hold it only for this call, and not for the slower
-        function.
+        Copying is quick and summing is slow. If a lock guards the builder, it can be released
+        before the returned function is called.
         """
         profile = self._profile
         copy = replace(

@@ -1,7 +1,7 @@
-"""Row names for the table `causes`, which says why each job of an incremental build ran.
+"""Fixed row names for the table `causes`, which says why each job of an incremental build ran.
 
-The table's other rows have a `file`, and stand for a file that changed. The names here are stored
-in saved profiles, so none may be changed.
+Most rows of that table are named after a file that changed. The names here cover the other reasons.
+They are stored in saved profiles, so none may be changed.
 """
 
 CAUSES = "causes"

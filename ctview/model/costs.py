@@ -123,8 +123,9 @@ class Costs:
         )
 
     def known_in(self, rows: Ints) -> Costs:
-        """Returns the costs of some rows, like `take`, but may omit columns with no known value
-        there.
+        """Returns a new `Costs` with only the given `rows`.
+
+        Unlike `take`, it may omit a metric whose values are all unknown (NaN) in those rows.
         """
         if len(rows) < WORTH_NUMPY:
             return self.take(rows)
@@ -168,7 +169,7 @@ class Costs:
 
 
 def _add_known(sums: Floats, rows: Sequence[int], column: Floats, metric: str) -> None:
-    """Adds each known value of `column` to `sums`, at the index that `rows` has for it."""
+    """Adds `column[i]` to `sums[rows[i]]` for each `i`, skipping unknown (NaN) values."""
     if len(column) < WORTH_NUMPY and "numpy" not in sys.modules:  # not worth importing it
         combine = max if is_peak(metric) else add
         for row, value in zip(rows, column, strict=True):
@@ -193,10 +194,11 @@ def _known_values(columns: dict[str, Floats], row: int) -> dict[str, float]:
 
 @dataclass
 class Links:
-    """A table with costs for each pair of ids (`left`, `right`).
+    """A table with costs for each pair of ids (`left`, `right`). It has two uses.
 
-    A pair is either a table row and the compilation or process in which it had the cost, or a
-    parent row and a child row, such as a caller and its callee.
+    In `Profile.shares`, `left` is a table row, and `right` is the compilation or process in which
+    that row had the cost. In `Profile.edges`, the pair is a parent row and a child row, such as a
+    caller and its callee.
     """
 
     left: Ints = field(default_factory=ints)
@@ -220,5 +222,5 @@ class Links:
 
 
 def positions(column: Ints, wanted: Set[int]) -> list[int]:
-    """Returns the rows that hold one of the wanted values."""
+    """Returns the indexes at which `column` holds one of the `wanted` values."""
     return list(compress(range(len(column)), map(wanted.__contains__, column)))

@@ -89,10 +89,10 @@ def _steps(entries: Nodes) -> Nodes:
 
 
 def _costly_rows(lengths: list[int], sums: Sequence[Nodes]) -> Nodes:
-    """Returns `_COSTLY` or `_OTHER` for each row: the group with which its name is compressed.
+    """Assigns each table row to a group, `_COSTLY` or `_OTHER`, and returns the groups by row.
 
-    Most reports print only the names of the costliest rows. Storing those together means that few
-    blocks need to be decompressed.
+    The row names of each group are compressed together. Most reports print only the names of the
+    costliest rows, so they then need to decompress only a few blocks.
     """
     groups = np.full(sum(lengths), _OTHER, np.uint8)
     for end, length in zip(accumulate(lengths), lengths, strict=True):
@@ -104,10 +104,11 @@ def _costly_rows(lengths: list[int], sums: Sequence[Nodes]) -> Nodes:
 
 
 def _name_frames(names: StoredNames, groups: Nodes) -> list[bytes]:
-    """Compresses the row names in blocks, and returns the blocks ordered by group.
+    """Compresses the row names in blocks, and returns the blocks.
 
-    `groups` has each row's group, and is changed: rows whose names may contain a file path are
-    moved to the group `_MARKED`.
+    Each block holds names of one group, and the blocks are ordered by group. `groups` has each
+    row's group number. It is changed in place: a row whose name may contain a file path is moved to
+    the group `_MARKED`.
     """
     compressor = ZstdCompressor(level=5)
     frames: list[list[bytes]] = [[] for _ in _GROUPS]
@@ -188,10 +189,11 @@ class _SavedTrace:
 
 
 def decoded(outline: Profile, index: Index, content: memoryview, name: str, limit: int) -> Profile:
-    """Returns `outline` with the template, instantiation and function tables of a `.ctv` file.
+    """Returns a saved profile, completed with its template, instantiation and function tables.
 
-    `outline` is the saved profile without those tables, and `content` their compressed data. Raises
-    `ValueError` if `index` is inconsistent with `outline`.
+    `outline` is the profile from a `.ctv` file without those tables. `content` is their compressed
+    data, and `index` has their sizes. Raises `ValueError` if `index` is inconsistent with
+    `outline`.
     """
     lengths, costs = index.lengths, outline.entries.costs
     _require(len(lengths) == len(LONG_VIEWS) and min(lengths) >= 0 and index.block_size > 0)

@@ -1,7 +1,8 @@
 """Lets a large profile keep `profile.shares` and `profile.stacks` on disk.
 
-`shares` has each row's cost in each compilation. Using a column of either one reads all of it into
-memory. `outline_of`, `around`, `within` and `forests_of` read only a part, which is far quicker.
+`shares` has each table row's cost in each compilation. Accessing any column of `shares` or `stacks`
+loads that whole object into memory. The functions `outline_of`, `around`, `within` and `forests_of`
+read only a part, which is far quicker.
 """
 
 from __future__ import annotations
@@ -26,10 +27,10 @@ _Columns = TypeVar("_Columns", Links, Stacks)
 
 
 class Details(Protocol):
-    """Reads a profile's stacks, and its rows' costs in each compilation, from disk.
+    """Reads two kinds of profile data from disk: stacks, and table rows' costs per compilation.
 
-    The methods take collections of row ids (`entries`) or compilation ids (`units`). None means
-    all.
+    The methods take collections of row ids (`entries`) or compilation ids (`units`). Passing None
+    selects all rows or all compilations.
     """
 
     outline: Profile
@@ -88,7 +89,11 @@ class _DeferredStacks(_Deferred, Stacks):
 
 
 def deferring(profile: Profile, details: Details) -> Profile:
-    """Returns a copy of the profile whose `shares` and `stacks` `details` loads on first use."""
+    """Returns a copy of the profile that loads its `shares` and `stacks` on first use.
+
+    `shares` has each table row's cost in each compilation. `details` is the object that reads both
+    fields from disk.
+    """
     shares, stacks = object.__new__(_DeferredShares), object.__new__(_DeferredStacks)
     shares.details = stacks.details = details
     stacks.inlined = details.outline.stacks.inlined
@@ -96,9 +101,9 @@ def deferring(profile: Profile, details: Details) -> Profile:
 
 
 def in_memory(profile: Profile) -> Profile:
-    """Returns the profile with all that it kept on disk loaded into memory.
+    """Returns the profile with all of its on-disk data loaded into memory.
 
-    That is the rows' costs in each compilation, the stacks and the rows' names.
+    That data is the stacks, the names of the table rows, and each row's cost in each compilation.
     """
     if not details_of(profile):
         return profile

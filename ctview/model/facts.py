@@ -42,7 +42,7 @@ BAD_ENDS = ("failed", "killed", "failed or killed")  # values of STATUS
 
 
 class Repeat(StrEnum):
-    """Why a compile is redundant, given another compile of the same source in the same build."""
+    """The ways in which a compile can duplicate another compile of the same source in one build."""
 
     SAME_FLAGS = "same flags"
     SAME_TEXT = "same text"  # options such as -D and -I differ, to no effect

@@ -43,14 +43,20 @@ def faults_matter(totals: Mapping[str, float], metric: str) -> bool:
 
 
 def is_read_by_faults(read: float, call_bytes: float, calls: float, page: int = 4096) -> bool:
-    """Returns whether a process's reads from storage came mostly from page faults, not
-    read calls.
+    """Returns whether a process's reads from storage came mostly from page faults.
+
+    `read` is the total number of bytes read from storage. The other possible cause is system calls
+    such as `read()`: `calls` is their number, and `call_bytes` the bytes that they read. `page` is
+    the page size in bytes.
     """
     return call_bytes + calls * _CALL_PAGES * page <= _CALL_SHARE * read
 
 
 class AccessOrder(StrEnum):
-    """The order in which major faults occurred in a mapped file. Saved files store these values."""
+    """The patterns, such as sequential or random, in which major faults can hit a mapped file.
+
+    The values are stored in saved profiles.
+    """
 
     PAGE_BY_PAGE = "page by page"  # each is next to the one before, so nothing reads ahead
     IN_ORDER = "in order"  # in one direction, with gaps
@@ -76,9 +82,9 @@ def encode_accesses(accesses: Mapping[str, FileAccess]) -> str:
 
 
 def decode_access(fact: str, name: str) -> FileAccess | None:
-    """Returns the access pattern of the mapped file `name`, or None if `fact` lacks it.
+    """Returns the access pattern of the memory-mapped file `name`, or None if none was recorded.
 
-    `fact` is JSON from `encode_accesses`.
+    `fact` is the JSON text that `encode_accesses` made.
     """
     try:
         order, stride, extent = json.loads(fact)[name]

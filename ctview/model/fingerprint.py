@@ -1,4 +1,7 @@
-"""Defines what a recording keeps of a job's inputs, so that `diff` can tell if they changed."""
+"""Defines `Fingerprint`, a summary of a compile's inputs that is saved in a build's profile.
+
+`ctview diff` uses it to tell whether the inputs changed between two builds.
+"""
 
 from dataclasses import dataclass
 

@@ -63,13 +63,16 @@ class IncludeGraph:
 
     @property
     def is_partial(self) -> bool:
-        """Whether files or directives may be missing, so that estimated savings are partial."""
+        """Whether the graph may lack files or `#include` lines.
+
+        If so, estimates of the time saved by removing an `#include` cover only part of the build.
+        """
         has_all_lines = all(unit.has_all_lines for unit in self.units)
         return self.lacks_files or not has_all_lines
 
     @property
     def lacks_files(self) -> bool:
-        """Whether some unit read a file that is missing from the graph."""
+        """Whether some translation unit read a file that is missing from the graph."""
         return self.missing_units > 0 or self.lacks_system_headers
 
     @cached_property
@@ -86,7 +89,10 @@ class IncludeGraph:
 
 
 class IncludeGraphBuilder:
-    """Builds an include graph unit by unit. Paths that resolve to the same file share one id."""
+    """Builds an `#include` graph, one translation unit at a time.
+
+    Paths that resolve to the same file share one id.
+    """
 
     def __init__(self) -> None:
         self.graph = IncludeGraph()

@@ -40,8 +40,8 @@ class StoredTrace(Protocol):
     def stacks(self, entry_count: int) -> Sequence[Nodes]:
         """Returns the columns `own`, `count`, `entry`, `up` and `size` of the trace's `Stacks`.
 
-        `entry` has row ids that are local to the trace, below `entry_count`. The template,
-        instantiation and function rows are numbered after all the others.
+        `entry` has each node's table row id. These ids are local to the trace, and less than
+        `entry_count`. The template, instantiation and function rows have the highest ids.
         """
 
 
@@ -64,8 +64,9 @@ def completed(
 ) -> Profile:
     """Returns the profile `outline` with the template, instantiation and function tables added.
 
-    Their costs in each trace, and the stacks, stay on disk. `traces` must be in the order of
-    `outline.units`. `ids[trace][table]` has the profile's id for each of that trace's rows.
+    Only the tables' sums for the whole build are in memory. The costs per trace and the stacks stay
+    on disk. `traces` must be in the order of `outline.units`. `ids[trace][table][n]` is the id that
+    row `n` of that trace's table has in the profile.
     """
     entries, views = outline.entries.copied(), dict(outline.views)
     for view, length in zip(LONG_VIEWS, sums.lengths, strict=True):
@@ -84,9 +85,11 @@ def completed(
 
 
 def _extended(costs: Costs, own: Nodes, total: Nodes, count: Nodes) -> Costs:
-    """Returns a copy of `costs` with rows appended, whose wall times and counts are given.
+    """Returns a copy of `costs` with new rows appended.
 
-    For other metrics, equal self and total columns share one array to save memory.
+    `own`, `total` and `count` are the new rows' self wall times, total wall times and counts. Their
+    other metrics are unknown (NaN). Where such a metric has equal self and total columns, the two
+    share one array to save memory.
     """
     blank = np.asarray(unknowns(len(own)))
 
@@ -107,7 +110,10 @@ def _extended(costs: Costs, own: Nodes, total: Nodes, count: Nodes) -> Costs:
 
 
 class LongTables:
-    """Implements `Details`: reads a large build's stacks and costs by compilation from disk."""
+    """Reads a large build's stacks, and its table rows' costs in each compilation, from disk.
+
+    The class implements `Details`.
+    """
 
     def __init__(
         self,
@@ -124,9 +130,7 @@ class LongTables:
         self._latest: tuple[frozenset[int], Forest] | None = None  # a row's tabs ask in turn
 
     def belong_to(self, profile: Profile) -> bool:
-        """Returns whether the profile still has exactly the rows that these tables were
-        made for.
-        """
+        """Returns whether this object's stored data still matches the table rows of `profile`."""
         return self.entries is profile.entries and self.views == profile.views
 
     def stack_columns(self) -> Iterator[Sequence[Nodes]]:
@@ -174,11 +178,14 @@ class LongTables:
 
     @cached_property
     def _short_ids(self) -> list[Nodes]:
-        """For each trace, the profile's ids of its rows outside `LONG_VIEWS`, source file first.
+        """Returns, for each Clang trace, the ids that its in-memory rows have in the whole profile.
 
-        They are taken from `outline.shares`, which still lists each trace's rows in their original
-        order, except that joining a ninja log moves the source file's row. `outline.shares` also
-        has the new id of any header that the include graph assigned to another row.
+        Those are the rows of all tables except templates, instantiations and functions. The source
+        file's row comes first, and the others follow in the trace's own order.
+
+        The ids are read from `outline.shares`, for two reasons. It keeps that order, apart from the
+        source file's row, which moves when a ninja log is joined. It also has the new id of any
+        header that the include graph assigned to another row.
         """
         units, shares = self.outline.units, self.outline.shares
         left, right = np.asarray(shares.left), np.asarray(shares.right)

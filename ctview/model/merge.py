@@ -27,8 +27,9 @@ _Ids = NDArray[np.int32]
 def merge(profiles: Iterable[Profile]) -> Profile:
     """Adds several profiles into one.
 
-    Table rows for the same thing become one row. Compilations, processes and timelines stay
-    separate. The sum of two builds has no elapsed time and no critical path.
+    Table rows for the same thing, such as one header, become one row. Compilations, processes and
+    timelines stay separate. If two different builds are merged, the result has no elapsed time and
+    no critical path.
     """
     merger = Merger()
     for profile in profiles:
@@ -37,10 +38,10 @@ def merge(profiles: Iterable[Profile]) -> Profile:
 
 
 def keeping_ids(retired: Entries, profile: Profile) -> Profile:
-    """Renumbers a profile's rows, so that each keeps the id that it had in an earlier profile.
+    """Returns `profile` renumbered, so that each table row keeps its id from an earlier profile.
 
-    `retired` has the earlier profile's rows. Those that `profile` lacks get no costs, and are in no
-    table.
+    `retired` has the earlier profile's rows. If `profile` lacks one of them, that row's id stays
+    reserved, but the row has no costs and is listed in no table.
     """
     blank = replace(retired, costs=Costs(count=unknowns(len(retired))), notes={})
     return merge([Profile(entries=blank), profile])

@@ -28,10 +28,10 @@ class GraphMerger:
         self._missing = 0
 
     def add(self, part: Profile, entries: Nodes, first_unit: int) -> None:
-        """Adds the `#include` graph of the profile `part`.
+        """Adds the `#include` graph of `part`, one of the profiles being merged.
 
-        `entries` maps the part's row ids to those of the merged profile. `first_unit` is the id
-        that the part's first compilation has there.
+        `entries` maps the row ids of `part` to those of the merged profile. `first_unit` is the id
+        that the first compilation of `part` has in the merged profile.
         """
         if (added := part.includes) is None:
             self._missing += sum(map(_is_compile, part.units))

@@ -40,12 +40,18 @@ def stable_order(keys: Nodes) -> Nodes:
 
 
 def _parts(length: int) -> list[slice]:
-    """Divides a column into slices, as numpy first copies an array of indexes to 64 bits."""
+    """Returns slices that divide `length` items into chunks.
+
+    Indexing chunk by chunk saves memory, because numpy first copies an index array to 64 bits.
+    """
     return [slice(start, start + _PART) for start in range(0, length, _PART)]
 
 
 def _grouped(keys: Nodes) -> tuple[Nodes, Nodes]:
-    """Returns the stable sort order of the keys, and a mask of where each new key starts in it."""
+    """Returns the indexes that sort `keys` stably, and a mask over the sorted keys.
+
+    The mask is true at the first occurrence of each distinct key.
+    """
     # Sorting is several times quicker than `argsort`, so each key's low bits carry its position.
     low = np.uint64((1 << len(keys).bit_length()) - 1)
     marked = keys & ~low

@@ -28,9 +28,9 @@ def less_children(duration: Nodes, parent: Nodes) -> Nodes:
 
 
 def restricted(stacks: Stacks, is_kept: Nodes) -> Stacks:
-    """Returns the stacks with only the kept nodes, each of which keeps its total cost.
+    """Returns the call trees with only the nodes for which the mask `is_kept` is true.
 
-    The stacks must have exactly one metric.
+    Each remaining node has the same total cost as before. `stacks` must have exactly one metric.
     """
     ((metric, costs),) = stacks.own.items()
     nodes = np.flatnonzero(is_kept)

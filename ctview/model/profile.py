@@ -59,7 +59,7 @@ class Unit:
 
     @property
     def partial(self) -> list[str]:
-        """Returns the metrics for which this unit's total is only a lower bound."""
+        """Returns the metrics whose total for this compilation or process is only a lower bound."""
         return self.facts.get(PARTIAL, "").split()
 
 
@@ -139,7 +139,7 @@ class Profile:
 
     @cached_property
     def partial_views(self) -> set[str]:
-        """Returns the names of the tables for which some input lists only the costliest rows."""
+        """Returns the names of the incomplete tables: an input listed only their costliest rows."""
         return self._views_in(PARTIAL_VIEWS)
 
     @cached_property
@@ -169,10 +169,11 @@ class Profile:
         return costlier_faults(self.total) if metric == MINOR_FAULTS else metric
 
     def metric_among(self, present: Iterable[str], wanted: str | None = None) -> str | None:
-        """Returns `wanted` if it is among the `present` metrics.
+        """Chooses which of the metrics in `present` to show, or returns None if there are none.
 
-        Otherwise returns the profile's default metric if that is present, or else the first one
-        (for page faults, the costlier kind). Returns None if `present` is empty.
+        The first choice is `wanted`, then the profile's default metric, and then the first metric
+        in `present`. If that first metric is minor faults and major faults are present too, the
+        kind that cost more time is chosen.
         """
         present = list(present)
         for metric in (wanted, self.metric):

@@ -29,7 +29,7 @@ class Remark:
 
 
 def folded(remarks: Iterable[Remark]) -> list[Remark]:
-    """Returns each distinct remark once, with the counts added."""
+    """Merges identical optimizer remarks into one, whose `count` is the sum of their counts."""
     counts: Counter[Remark] = Counter()
     for remark in remarks:
         counts[remark if remark.count == 1 else replace(remark, count=1)] += remark.count

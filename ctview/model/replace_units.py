@@ -16,12 +16,13 @@ _STEP = 1 << 16
 
 
 def with_units(profile: Profile, changed: dict[int, Unit], gone: set[int]) -> Profile:
-    """Returns the profile with some units (compilations or jobs) replaced and others dropped.
+    """Returns the profile with some compilations or build jobs ("units") replaced or dropped.
 
-    `changed` has the replacements by id, and `gone` the ids to drop. The `files` table is updated
-    to match. The columns are changed in place, so `profile` is unusable afterwards. A dropped unit
-    must be in `changed`, have no costs outside its own row of `files`, and not be in the include
-    graph.
+    `changed` maps a unit's id to its replacement, and `gone` has the ids to drop. The table `files`
+    is updated to match. The columns are changed in place, so `profile` is unusable afterwards.
+
+    Each id in `gone` must also be a key of `changed`. A dropped unit must not be in the include
+    graph, and all of its costs must be in its own row of `files`.
     """
     units = [changed.get(n, unit) for n, unit in enumerate(profile.units) if n not in gone]
     touched = {row for n in changed if (row := profile.units[n].row) is not None}
@@ -66,9 +67,9 @@ def _patched(costs: Costs, is_touched: Nodes, fresh: Links) -> Costs:
 
 
 def _exchange(links: Links, stays: Nodes, added: Links) -> None:
-    """Drops the rows of `links` that are not in `stays`, and appends `added`, in place.
+    """Keeps the rows of `links` that `stays` selects, and appends the rows of `added`, in place.
 
-    A column that serves as both self and total cost stays shared.
+    If a metric's self cost and total cost share one array, they still do afterwards.
     """
     own, total = links.costs.own, links.costs.total
     twins = [metric for metric in own | added.costs.own if own.get(metric) is total.get(metric)]

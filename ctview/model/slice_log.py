@@ -1,4 +1,7 @@
-"""Collects a watched program's costs over time in bounded memory, by coarsening old intervals."""
+"""Collects a running program's costs over time.
+
+To bound the memory that this takes, old time intervals are merged into longer ones.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ _FINEST, _COARSEST_OF_SAMPLES = 1024, 128  # how many times shorter than its age
 
 @dataclass
 class LogContext:
-    """The clock and the known thread ids that all logs of one watched program share."""
+    """The clock and the known thread and process ids, shared by all `SliceLog`s of one program."""
 
     origin: float = field(default_factory=time.monotonic)  # the monotonic time of second 0
     known_ids: set[int] = field(default_factory=set)  # of the threads and processes with a record
@@ -33,10 +36,11 @@ class SliceLog:
     """
 
     def __init__(self, context: LogContext, most_rows: int, *, are_samples: bool = False) -> None:
-        """Starts an empty log, which merges old rows whenever it exceeds `most_rows`.
+        """Starts an empty log of costs over time.
 
-        With `are_samples`, it may also drop old rows at random and scale up the rest, so that sums
-        are right only on average.
+        Whenever the log has more than `most_rows` rows, old rows are merged into longer intervals.
+        If `are_samples` is set, old rows may also be dropped at random. The remaining rows are then
+        scaled up, so sums are right only on average.
         """
         self._context, self._most_rows, self._are_samples = context, most_rows, are_samples
         self._sealed: list[Slices] = []
@@ -55,8 +59,10 @@ class SliceLog:
             self._seal()
 
     def extend(self, pieces: Sequence[Slices], keys: Sequence[int], factor: float = 1) -> None:
-        """Appends another log's rows, with values times `factor` and each key `k` mapped to
-        `keys[k]`.
+        """Appends the rows of another log, given as its chunks, `pieces`.
+
+        Each value is multiplied by `factor`. Each `key` (the id of a call stack or table row) is
+        replaced by `keys[key]`.
         """
         from ctview.model.slice_sums import rekeyed  # numpy
 

@@ -56,7 +56,11 @@ def joined(pieces: Sequence[Slices]) -> Rows:
 
 
 def rekeyed(piece: Slices, keys: Sequence[int], factor: float) -> Slices:
-    """Returns the rows with each key `k` replaced by `keys[k]`, and each value times `factor`."""
+    """Returns a copy of a table of costs over time, with new ids and scaled values.
+
+    Each `key` (the id of a call stack or table row) is replaced by `keys[key]`. Each value is
+    multiplied by `factor`.
+    """
     new_keys = np.asarray(keys, np.int32)[np.asarray(piece.key)]
     return replace(piece, key=to_ints(new_keys), value=to_floats(np.asarray(piece.value) * factor))
 
@@ -77,10 +81,11 @@ def without_repeats(piece: Slices) -> Slices:
 def coarser(
     pieces: Sequence[Slices], fineness: int, shortest: float, known_ids: Collection[int]
 ) -> Slices:
-    """Merges old rows into longer intervals, of about their age divided by `fineness`.
+    """Returns the costs in `pieces`, with older rows merged into longer time intervals.
 
-    Interval lengths are powers of two on one grid, so merging again only joins whole intervals.
-    Threads and processes that are not in `known_ids` are combined under the id 0.
+    An interval's length is about its age divided by `fineness`. Each length is `shortest` seconds
+    times a power of two, and all intervals lie on one grid. So a later merge never has to split an
+    interval. Threads and processes that are not in `known_ids` are combined under the id 0.
     """
     rows = joined(pieces)
     age = rows.end.max() - rows.end
@@ -159,10 +164,10 @@ def add_derived_metrics(profile: Profile, activity: Activity) -> None:
 
 
 def stalled_time(stacks: Stacks, entries: Entries, own: Mapping[str, Nodes]) -> Nodes:
-    """Returns the time for which threads had work but did not run, for each call-tree node.
+    """Returns, for each call-tree node, how long threads had work to do but did not run.
 
-    That is the time spent waiting for a core, plus the time blocked for a cause that is not among
-    `IDLE_CAUSES`.
+    That is the time spent waiting for a core, plus the time spent blocked. Blocking for one of the
+    `IDLE_CAUSES`, such as a condition variable, does not count.
     """
     entry, nothing = np.asarray(stacks.entry), np.zeros(len(stacks))
     blocked = own.get(BLOCKED, nothing)

@@ -12,9 +12,11 @@ from ctview.model.stacks import INLINED, Stacks
 def in_preorder(
     keys: Collection[int], own: Mapping[str, Mapping[int, float]]
 ) -> tuple[Stacks, Ints]:
-    """Converts the nodes of a `StackTree` to `Stacks`, and also returns each node's new index.
+    """Converts the nodes of a `StackTree` to `Stacks`, which stores them in preorder.
 
-    Siblings keep their order.
+    Each of `keys` describes one node, as `parent << 32 | table row id`. `own[metric][node]` is a
+    node's self cost. Returns the `Stacks`, and each node's index in them. Siblings keep their
+    order.
     """
     length = len(keys)
     both = np.fromiter(keys, np.int64, length)

@@ -83,10 +83,10 @@ class Forest:
         return found
 
     def step_up(self, climbers: Nodes, at: Nodes) -> tuple[Nodes, Nodes]:
-        """Moves each node of `at` one level up the call tree, and drops those that are roots.
+        """Moves each node in `at` one level up the call tree, and drops the nodes that are roots.
 
-        `climbers` is a parallel array with which the caller tracks them. Returns `climbers` without
-        the dropped items, and the parent nodes.
+        `climbers` has a label of the caller's choice for each node in `at`. Returns two parallel
+        arrays: the labels of the nodes that were not dropped, and those nodes' parents.
         """
         steps = self.up[at]
         return climbers[steps > 0], (at - steps)[steps > 0]
@@ -105,7 +105,9 @@ class Forest:
         return found
 
     def instantiations_in_templates(self) -> Nodes:
-        """Returns the nodes of instantiations whose parent is the node of their template."""
+        """Returns the call-tree nodes of the table `instantiations` whose parent is in
+        `templates`.
+        """
         if not {"templates", "instantiations"} <= self.codes.keys():
             return np.zeros(0, np.intp)
         nodes = np.flatnonzero(self.view == self.codes["instantiations"])
@@ -167,8 +169,9 @@ class Forest:
     def shares(self, labels: Nodes | None = None) -> Links:
         """Sums the stacks into the cost of each table row in each compilation or process.
 
-        Rows of the table `files` are left out. `labels`, if given, has for each node the id of the
-        row to charge instead of its own, in the same table, or -1 to skip the node.
+        Rows of the table `files` are left out. By default, each call-tree node is charged to its
+        own row. If `labels` is given, node `n` is charged to the row `labels[n]` instead, which
+        must be in the same table. A label of -1 skips the node.
         """
         shares, labels = Links(), self.entry if labels is None else labels
         unit_count = int(self.unit.max(initial=0)) + 1

@@ -14,9 +14,10 @@ INLINED = 1 << 31  # added to a function's id in a stack that is being built, if
 class Stacks:
     """Call trees in preorder: the subtree of node `n` is the nodes from `n` up to `n + size[n]`.
 
-    Each node refers to a table row, and one stack may mix rows of several tables: a function and
-    then the line in it, or a template and then one instantiation of it. A row's self cost is its
-    total cost minus that of the rows of the same table that are nested in it.
+    Each node refers to a row of a table, and one stack may mix rows of several tables. For example,
+    a function's node can have a child for a source line, and a template's node a child for an
+    instantiation. To get a row's self cost, only nested rows of the same table are subtracted from
+    its total.
     """
 
     entry: Ints = field(default_factory=ints)

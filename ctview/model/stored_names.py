@@ -43,9 +43,10 @@ def may_quote_a_path(names: Sequence[bytes]) -> list[bool]:
 
 
 class StoredNames(Sequence[str]):
-    """A list of row names, of which the middle part is stored on disk.
+    """A list of table row names, of which the middle part is stored on disk.
 
-    It holds the names in `first`, then those of `source`, and then any that were appended.
+    The list starts with the in-memory names `first`. Then come the on-disk names of `source`, and
+    then any names that were appended.
     """
 
     def __init__(self, first: list[str], source: NameSource) -> None:
@@ -114,7 +115,11 @@ class StoredNames(Sequence[str]):
         return entries[is_stored] - len(self.first), is_stored
 
     def batches(self, stored: Nodes | None = None) -> Iterator[list[bytes]]:
-        """Yields the stored names in batches: all of them, or those at some ascending indexes."""
+        """Yields the row names that are stored on disk, in batches.
+
+        `stored` selects names by their indexes in `self.source`, in ascending order. None selects
+        all.
+        """
         places = self.source.places if stored is None else self.source.places[stored]
         size = self.source.block_size
         for start in range(0, len(places), _BATCH):
@@ -124,9 +129,10 @@ class StoredNames(Sequence[str]):
             yield [contents[n][row] for n, row in zip(numbers.tolist(), rows.tolist(), strict=True)]
 
     def quoting_paths(self) -> dict[int, str]:
-        """Maps row ids to names, for at least all the names that may contain a file path.
+        """Returns the row names that may contain a file path, by row id, and some others too.
 
-        Names that are in memory are all included. Those on disk are filtered by `may_quote_a_path`.
+        Every name that is in memory is returned. A name on disk is returned only if
+        `may_quote_a_path` is true for it.
         """
         found = dict(enumerate(self.first)) | dict(enumerate(self._appended, self._stored_end))
         if (marked := self.source.marked) is not None:

@@ -105,9 +105,10 @@ class Timeline:
         return peaks
 
     def time_beside(self, time: float, direction: int, at_least: float) -> float:
-        """Returns the nearest sample time that is `at_least` seconds after or before `time`.
+        """Returns the time of the nearest sample that is at least `at_least` seconds from `time`.
 
-        `direction` is 1 for after, and -1 for before.
+        `direction` is 1 to search forward, and -1 to search backward. If there is no such sample,
+        the last or the first sample is used.
         """
         if direction > 0:
             return self.times[min(bisect_left(self.times, time + at_least), len(self.times) - 1)]

@@ -13,7 +13,10 @@ PAGE_FAULTS = "page-faults"  # minor and major ones together
 
 
 class Spread(NamedTuple):
-    """The number of runs that a total is the mean of, and their relative standard deviation."""
+    """How much a total varied between repeated runs, when the total shown is their mean.
+
+    It holds the number of runs and the relative standard deviation.
+    """
 
     runs: int
     deviation: float  # the standard deviation of one run, as a share of the mean
@@ -25,8 +28,9 @@ def encode_spreads(spreads: Mapping[str, Spread]) -> str:
 
 
 def spread_of(profile: Profile, metric: str) -> Spread | None:
-    """Returns a metric's variation between runs, or None unless the profile is a mean
-    of several.
+    """Returns how much a metric varied between repeated runs.
+
+    Returns None unless the profile's totals are the mean of several runs.
     """
     if len(profile.units) != 1 or SPREAD not in profile.units[0].facts:
         return None

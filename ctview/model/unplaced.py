@@ -30,8 +30,8 @@ def cut_warnings(profile: Profile) -> list[str]:
                     prefix = "" if metric == "cpu" else NOTE
                     warnings.append(
                         f"{prefix}{part} of {metric.replace('_', ' ')} is under {CUT_STACK}, "
-                        "in stacks that could not be fully unwound, "
-                        "so the totals of outer functions are too low"
+                        "the row for call stacks that could not be fully unwound. "
+                        "That cost is missing from the totals of the outer functions"
                     )
         elif name == NOT_SAMPLED:
             if part := _notable_share(profile, row, "cpu", _LEAST_SHARE_IN_KERNEL):

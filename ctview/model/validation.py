@@ -29,7 +29,10 @@ def first_fault(profile: Profile) -> str | None:
 
 
 def _checks(profile: Profile) -> Iterator[tuple[str, bool]]:
-    """Yields each check's name and result. A check may rely on those before it having passed."""
+    """Checks a loaded profile for consistency, and yields (part checked, whether it passed).
+
+    The caller must stop at the first failure, because later checks rely on the earlier ones.
+    """
     entries, shares, edges = profile.entries, profile.shares, profile.edges
     length, units = len(entries), len(profile.units)
     yield "entries", len(entries.view) == len(entries.file) == length

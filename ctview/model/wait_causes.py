@@ -1,4 +1,7 @@
-"""The reasons for which a thread waits. Each row name in the table `waits` starts with one."""
+"""The reasons for which a thread waits, such as a lock or the disk.
+
+Each row name in the profile's table `waits` starts with one of these reasons.
+"""
 
 from enum import StrEnum
 
@@ -38,7 +41,7 @@ _BY_NAME = {cause.value: cause for cause in Cause}
 MEANINGS = {
     Cause.LOCK: "Waiting for a mutex, a read-write lock or a file lock that another thread holds.",
     Cause.HELD_LOCK: (
-        "Waiting for over a second for a mutex that no waiting thread has acquired so far. "
+        "Waiting for over a second for a mutex that has shown no sign of contention so far. "
         "The thread may be idle there on purpose, or deadlocked."
     ),
     Cause.KERNEL_LOCK: "Waiting for a lock in the kernel, such as that of the memory map.",
@@ -47,12 +50,13 @@ MEANINGS = {
         "An idle thread pool waits like this."
     ),
     Cause.LOCK_OR_CONDITION: (
-        "Waiting for another thread. The stack does not show whether on a lock or a condition."
+        "Waiting for another thread. The call stack does not show whether the wait is for a lock "
+        "or for a condition variable."
     ),
     Cause.JOIN: "Waiting for a thread or a child process to end.",
     Cause.DISK: "Waiting for storage: in a major fault, or reading, writing or syncing a file.",
-    Cause.PIPE: "Waiting for data or for room in a pipe or socket, or for an event.",
-    Cause.TERMINAL: "Waiting for input from a terminal, or for it to take output.",
+    Cause.PIPE: "Waiting to read from or write to a pipe or socket, or waiting for an event.",
+    Cause.TERMINAL: "Waiting to read from or write to a terminal.",
     Cause.REQUESTS: (
         "Waiting for a connection or an event, as a server does. ctview counts this as idle time, "
         "although a database may wait for its own locks in the same way."
@@ -60,7 +64,10 @@ MEANINGS = {
     Cause.SLEEP: "Sleeping until a set time, or until a signal arrives.",
     Cause.STOPPED: "Stopped by a signal or a debugger.",
     Cause.NO_CORE: "Ready to run, while other work or a CPU quota kept it off the cores.",
-    Cause.UNKNOWN: "Blocked for a reason that ctview did not recognise, or too briefly to be seen.",
+    Cause.UNKNOWN: (
+        "Blocked for an unknown reason. Either ctview did not recognise the reason, or the wait "
+        "was too short to inspect."
+    ),
 }
 
 

@@ -21,8 +21,8 @@ from ctview.parsers.time_trace.thread_tree import Nested, extent, nested, with_l
 
 _UNCOUNTED = ("files", "phases", "functions")  # how often they have a span says nothing
 _NOT_IN_PASSES = (
-    "Time that is in no other row: the compiler's start-up and exit, or the linker's own steps and "
-    "any passes that were shorter than the trace's granularity."
+    "Time that no other row accounts for. In a compile, it is the compiler's start-up and exit. In "
+    "a link, it is the linker's own steps, and any passes too short to appear in the trace."
 )
 _NO_SPANS = np.zeros(0, np.intp)
 

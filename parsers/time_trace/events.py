@@ -112,6 +112,8 @@ def _decode(data: bytes, warnings: list[str]) -> Trace:
         with suppress(msgspec.ValidationError):
             events.append(_EVENT.decode(event))
     if len(events) < len(raw.events):
-        warnings.append(f"skipped events of an unknown form: {len(raw.events) - len(events)}")
+        warnings.append(
+            f"skipped trace events with invalid fields: {len(raw.events) - len(events)}"
+        )
     began = raw.began if isinstance(raw.began, int) and 0 < raw.began < 2**63 else 0
     return Trace(events, began)

@@ -72,9 +72,10 @@ class _Inclusion:
 
 
 def repair_headers(spans: Spans, trace: str, folder: str | None) -> list[str]:
-    """Corrects the end times that Clang before 19 gives to headers, by reading the sources.
+    """Corrects the wrong end times that Clang before version 19 gives to headers in a trace.
 
-    `spans` is changed in place. Returns warnings about headers whose times remain uncertain.
+    It reads the source files to do so. `spans`, the trace's timed events, is changed in place.
+    Returns warnings about headers whose times remain uncertain.
     """
     if not (written := _as_written(spans)):
         return []
@@ -106,7 +107,8 @@ def repair_headers(spans: Spans, trace: str, folder: str | None) -> list[str]:
 def _as_written(spans: Spans) -> _Inclusion | None:
     """Returns the tree of header inclusions as the trace records it, before any repair.
 
-    Returns None if there are none, or they are nested too deeply or are not on the main thread.
+    Returns None if the trace has no inclusions. It also does so if the inclusions are nested too
+    deeply, or are not on the main thread.
     """
     templates = spans.named("ParseTemplate")
     templates = templates[spans.end[templates] - spans.start[templates] >= _SHORTEST]
@@ -145,11 +147,12 @@ class _Repair:
         self.warnings: list[str] = []
 
     def fill(self, span: _Inclusion, parent: _Inclusion | None, current: _Inclusion | None) -> None:
-        """Adds the headers that `parent` included during `span` to the repaired tree.
+        """Adds to the repaired include tree the headers that `parent` included during `span`.
 
-        `span` is a node of the trace's unrepaired tree, whose time may cover several headers.
-        `current` is the first of them. It is None if `span` has the name of `parent`, but the time
-        of the first header that `parent` includes.
+        `span` is one inclusion as the faulty trace records it. Its time may really cover several
+        headers, and `current` is the first of those. `current` is None in one case: the trace
+        labels `span` as `parent` itself, but its time is that of the first header that `parent`
+        includes.
         """
         waiting = span.children[::-1]
         while waiting:
@@ -213,9 +216,10 @@ class _Repair:
     def _follows(
         self, header: str, current: _Inclusion | None, parent: _Inclusion, is_late: bool
     ) -> bool:
-        """Returns whether `parent` includes `header` on a later line than the header `current`.
+        """Returns whether the file `parent` includes `header` on a later line than `current`.
 
-        If the source of `parent` cannot be read, returns `is_late`.
+        If the source of `parent` cannot be read, `is_late` is returned as a guess. It says whether
+        Clang may have recorded the end of the header `current` too late.
         """
         if not self._sources.text(parent.path):
             return is_late
@@ -231,7 +235,11 @@ class _Repair:
     def _include_after(
         self, template: str, reading: _Inclusion, later: list[_Inclusion]
     ) -> int | None:
-        """Returns the number of the `#include` line that directly follows a template, or None."""
+        """Returns the line number of the `#include` that directly follows a template's declaration.
+
+        `template` is the template's name, and `reading` the file to search. Returns None if there
+        is no such line.
+        """
         if not (text := self._sources.text(reading.path)):
             return None
         reached = self._last_line(None, reading)
@@ -272,9 +280,10 @@ class _Repair:
         return False
 
     def _unseen(self, lines: Iterator[IncludeLine]) -> Iterator[IncludeLine]:
-        """Yields the `lines` that include a header for the first time, if the trace omits it.
+        """Yields those of the `#include` `lines` whose header is missing from the trace.
 
-        Stops at the first new header that the trace does have.
+        Headers that the compile had already included are skipped. It stops at the first other
+        header that is in the trace.
         """
         while self._finished:
             self._reached.add(os.path.basename(path := self._finished.pop()))
@@ -289,9 +298,10 @@ class _Repair:
     def _includer_of(
         self, header: str, parent: _Inclusion, current: _Inclusion | None
     ) -> str | None:
-        """Finds a header that is missing from the trace, through which `parent` includes `header`.
+        """Finds the intermediate header through which the file `parent` includes `header`.
 
-        Only the `#include` lines of `parent` after `current` are searched. Returns a path, or None.
+        Only headers that are missing from the trace are considered, and only if `parent` includes
+        them after the header `current`. Returns the path of the intermediate header, or None.
         """
         if not (text := self._sources.text(parent.path)):
             return None
@@ -304,9 +314,11 @@ class _Repair:
         return None
 
     def _place_below(self, span: _Inclusion, host: _Inclusion) -> bool:
-        """Attaches the header `span` to the file that really included it: `host` or one below it.
+        """Attaches the header `span` to the file that really included it, in the repaired tree.
 
-        That file's own trace event ended too early, or is missing. Returns whether it was found.
+        That file is `host`, or a header that `host` includes directly or indirectly. The trace does
+        not show the link, because that file's event ended too early or is missing. Returns whether
+        such a file was found.
         """
         last_read = [host]
         while last_read[-1].children:
@@ -328,9 +340,10 @@ class _Repair:
     def _read_unseen(
         self, current: _Inclusion | None, parent: _Inclusion, until: int
     ) -> str | None:
-        """Returns the path of the header that `parent` included next, if the trace omits it.
+        """Returns the path of a header that the file `parent` included, but that the trace omits.
 
-        Otherwise returns None.
+        The header must be the next one after `current`, and must have been read before the time
+        `until`. Returns None if there is no such header.
         """
         left = until - (current or parent).busy_until
         if left < _SHORTEST or (current and not self._may_include(parent, current.path)):
@@ -364,10 +377,11 @@ class _Repair:
         span: _Inclusion,
         child: _Inclusion | None,
     ) -> _Inclusion:
-        """Ends the header `current`, and starts the header `hidden`, which the trace omits.
+        """Adds the header `hidden`, which the trace omits, to the repaired tree after `current`.
 
-        The switch is estimated to lie before `child`, the first file that `hidden` includes, or
-        else before the end of `span`. Returns the new inclusion of `hidden`.
+        The time at which `current` ends and `hidden` starts is estimated. It is no later than the
+        start of `child`, the first file that `hidden` includes. If `child` is None, it is no later
+        than the end of `span`. Returns the new node for `hidden`.
         """
         moment = max(parent.busy_until, span.start)
         if current:
@@ -379,10 +393,11 @@ class _Repair:
     def _boundary(
         self, first: _Inclusion, second: str, child: _Inclusion | None, latest: int
     ) -> int:
-        """Estimates when the header `first` ended and `second` began, in microseconds.
+        """Estimates when the header `first` ended and the header `second` began, in microseconds.
 
-        It goes by which header the trace events in between refer to, and then by the amount of
-        code.
+        Trace events that name a declaration or position in either header narrow down the time
+        range. The remaining range is divided in proportion to the amount of code in the two
+        headers.
         """
         spans, earliest = self._spans, first.busy_until
         before, after = self._sources.text(first.path), self._sources.text(second)
@@ -412,8 +427,8 @@ class _Repair:
             moment = edges[0] if moment - edges[0] < edges[1] - moment else edges[1]
         if size_after and latest - earliest > self._notable:
             self.warnings.append(
-                f"{NOTE}{_FAULT}. The time of {_name(first)} and {os.path.basename(second)} is "
-                "divided between them by an estimate"
+                f"{NOTE}{_FAULT}. ctview therefore had to estimate how the time is divided between "
+                f"{_name(first)} and {os.path.basename(second)}"
             )
         return moment
 

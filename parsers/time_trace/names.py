@@ -67,9 +67,10 @@ def constant_of(detail: str) -> tuple[str, str | None, int]:
 
 
 def source_of(trace: str, module: str) -> tuple[str, str | None]:
-    """Returns a name for the traced compile, and the path of its source file or None.
+    """Returns a name for the traced compile, and the path of its source file (None if unknown).
 
-    `module` is the source file if the trace names it. Otherwise both come from the path `trace`.
+    `module` is the source file's path as the trace gives it. If `module` is empty, both results are
+    guessed from `trace`, the path of the trace file.
     """
     if module:
         return normal_path(module), normal_path(module)

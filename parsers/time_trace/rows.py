@@ -117,7 +117,9 @@ def passes(spans: Spans, new: Nodes) -> Rows:
 def functions(spans: Spans, new: Nodes, modules: set[str]) -> Rows:
     """Returns a table row for each function that LLVM optimized.
 
-    The events of pass managers count too, because most single passes are too short to be traced.
+    A function's time comes from the trace events of passes, and also from those of the pass
+    managers around them. Most single passes are too short to appear in the trace. `new` has the
+    indexes of the events from LLVM's new pass manager.
     """
     is_chosen = spans.kind == kinds.CONTAINER
     is_chosen[new] = True
@@ -157,7 +159,10 @@ def _tops(spans: Spans, chosen: Nodes) -> Nodes:
 
 
 def _within(spans: Spans, chosen: Nodes, tops: Nodes) -> Nodes:
-    """Returns the `chosen` spans that begin inside one of the spans `tops`."""
+    """Returns those `chosen` trace events that begin during one of the events `tops`.
+
+    All events are given as indexes into `spans`.
+    """
     start = spans.start[chosen]
     host = np.searchsorted(spans.start[tops], start, side="right")
     inside: Nodes = chosen[start < np.concatenate(([0], spans.end[tops]))[host]]

@@ -33,7 +33,10 @@ def template_of(name: str) -> str:
 
 
 def templates_of(names: list[str]) -> list[str]:
-    """Returns `template_of` for many names. It counts brackets with numpy, which is quicker."""
+    """Returns the template name for each instantiation name, such as `A::f` for `A<int>::f`.
+
+    This is quicker than calling `template_of` on each name, as it counts brackets with numpy.
+    """
     templates = []
     for start in range(0, len(names), _BATCH):
         templates += _batch(names[start : start + _BATCH])

@@ -15,7 +15,7 @@ _ROUNDING = 2  # microseconds; Clang 9 and 10 round a start and a duration separ
 
 
 class Nested(NamedTuple):
-    """The spans of all threads as nodes in preorder. The first is the root."""
+    """A tree of the timed trace events of all threads, stored in preorder. Node 0 is the root."""
 
     entry: Nodes
     stop: Nodes
@@ -43,8 +43,10 @@ def nested(
 ) -> Nested:
     """Builds one tree from the trace events with the indexes `chosen`, across all threads.
 
-    `entry` has each one's row id. The first `phases` of them must be phases, such as the front end.
-    Of two events with the same start and end, the one earlier in `chosen` is the parent.
+    `entry` has the table row id of each chosen event. `chosen` must start with the events for
+    compiler phases, such as the front end, and `phases` is the number of those. `run` is the start
+    and end of the compile. If two events have the same start and end, the one earlier in `chosen`
+    is the parent. Warnings are appended to `notes`.
     """
     start, end = np.clip(spans.start[chosen], *run), np.clip(spans.end[chosen], *run)
     edges = np.sort(np.concatenate((start[:phases], end[:phases], [run[1], run[1] + 1])))
@@ -57,7 +59,7 @@ def nested(
         for group, tree in zip(groups, trees, strict=True)
     )
     if lost:
-        notes.append(f"shortened trace events that outlast the event they begin in: {lost}")
+        notes.append(f"shortened trace events that ended later than their parent event: {lost}")
     order = main[trees[0].span]
     whole = Nested(
         np.concatenate(([0], entry[order])),
@@ -86,10 +88,10 @@ def _joined(groups: list[Nodes], trees: list[Tree]) -> Tree:
 
 
 def _adopted(whole: Nested, workers: Nested, host: Nodes, notes: list[str]) -> Nested:
-    """Inserts the trace events of worker threads into the main thread's tree, `whole`.
+    """Returns the main thread's tree of events, `whole`, with those of worker threads inserted.
 
-    `host` has, for each of them, the node of `whole` to go under. Their times are scaled down if
-    together they exceed that node's self time.
+    `host[n]` is the node of `whole` under which the worker event `n` goes. If the events under one
+    such node together exceed its self time, their durations are scaled down to fit.
     """
     length = len(whole.entry)
     is_top = parents(workers.stop) < 0
@@ -118,7 +120,10 @@ def _adopted(whole: Nested, workers: Nested, host: Nodes, notes: list[str]) -> N
 
 
 def with_leaf(tree: Nested, entry: int, duration: float) -> Nested:
-    """Adds a child to the root. Its duration is limited to the root's remaining self time."""
+    """Returns the tree with a new child of the root, for the table row `entry`.
+
+    The child's `duration` is limited to the root's self time.
+    """
     reach = np.maximum.accumulate(np.concatenate(([1], tree.stop[1:])))
     is_child = reach[:-1] <= np.arange(1, len(reach))
     duration = min(duration, tree.duration[0] - tree.duration[1:][is_child].sum())
@@ -128,9 +133,10 @@ def with_leaf(tree: Nested, entry: int, duration: float) -> Nested:
 
 
 def wrapped(tree: Nested, wrapper: Nodes) -> Nested:
-    """Gives each node `n` a new parent of the same duration, for the table row `wrapper[n]`.
+    """Returns the tree with a new parent inserted above some nodes.
 
-    Nodes with -1 get none. This puts each instantiation under its template.
+    Node `n` gets a parent of the same duration, which refers to the table row `wrapper[n]`. It gets
+    none if `wrapper[n]` is -1. This is used to put each instantiation under its template.
     """
     is_wrapped = wrapper >= 0
     copies = is_wrapped + 1

@@ -1,4 +1,8 @@
-"""Finds the sources and headers that a trace names, and reads how each begins and ends."""
+"""Finds the source files and headers that a Clang trace names, and scans them.
+
+The scan finds each file's `#include` lines and last declaration. These are needed to repair the
+header times of Clang before version 19.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +39,7 @@ _PLAIN_DECLARATION = re.compile(
 
 
 class SourceText:
-    """One source file's `#include` lines, its amount of code, and how it ends.
+    """One source file's `#include` lines, its amount of code, and its last declaration.
 
     Every `#if` is treated as true.
     """
@@ -99,9 +103,10 @@ class SourceText:
 
     @cached_property
     def _outline(self) -> tuple[list[int], str]:
-        """The cumulative characters of code by line, and the text of the file's last declaration.
+        """A pair: running totals of the file's characters of code, and its last declaration.
 
-        In that text, everything in braces is replaced by a placeholder.
+        The totals have one item for each line, after a leading 0. In the declaration's text,
+        everything in braces is replaced by a placeholder.
         """
         code = self._code()
         sizes = list(accumulate(map(len, map(str.strip, code.split("\n"))), initial=0))
@@ -173,7 +178,10 @@ class TracedSources:
         return bool(self.main) or any(map(self.text, own))
 
     def find(self, include: IncludeLine, includer: str) -> str | None:
-        """Returns the header that a line names, if it is in a folder that the compile used."""
+        """Returns the path of the header that an `#include` line in the file `includer` names.
+
+        Only folders that the compile used are searched. Returns None if the header is not found.
+        """
         name = include.spelling[1:-1]
         beside = [os.path.dirname(includer)] if include.spelling.startswith('"') else []
         for folder in (*beside, *self._search_path):
@@ -224,7 +232,10 @@ def _likely_sources(trace: str) -> list[str]:
 
 
 def _folder_with(trace: str, paths: Sequence[str]) -> str | None:
-    """Returns the folder above a trace in which most of these relative paths exist, or None."""
+    """Returns the ancestor folder of the file `trace` in which the most of `paths` exist.
+
+    `paths` are relative, and only the first eight are tried. Returns None if none of them is found.
+    """
     best, most = None, 0
     for folder in map(str, PurePath(os.path.abspath(trace)).parents):
         found = sum(os.path.isfile(os.path.join(folder, path)) for path in paths[:8])

@@ -1,4 +1,7 @@
-"""An append-only file that holds cached data. Stored bytes stay readable while it is open."""
+"""An append-only file that holds cached parse results.
+
+A process that has the file open can still read it after another process deletes or replaces it.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,7 @@ class Archive:
         return os.fstat(self._descriptor).st_size
 
     def add(self, write: Callable[[IO[bytes]], object]) -> Extent | None:
-        """Appends what `write` writes to the file object that it is given.
+        """Calls `write` with a file object, and appends whatever it writes to the archive.
 
         Returns the offset and size of the new data, or None if writing failed.
         """

@@ -1,7 +1,8 @@
-"""Caches parsed inputs in the user's cache folder, as docs/reference/saved-files.md describes.
+"""Caches parsed inputs in the user's cache folder. See docs/reference/saved-files.md.
 
-Each folder of inputs has one archive file. Its header points to the newest index, which maps each
-input file to its record. A record that cannot be read or written is treated as a cache miss.
+Each folder of inputs has one append-only cache file. That file's header points to its newest index.
+The index says where the parse result of each input file is stored. A result that cannot be read or
+written is treated as a cache miss.
 """
 
 from __future__ import annotations
@@ -39,7 +40,10 @@ class Cache:
     """The cached parse results of one set of inputs, keyed by each file's path, size and times."""
 
     def __init__(self, names: Sequence[str], settings: object) -> None:
-        """Opens the cache. `settings` are the options that change how a file is read."""
+        """Opens the cache for the input paths `names`.
+
+        `settings` are the options that change how a file is parsed.
+        """
         from platformdirs import user_cache_dir
 
         self._folder = os.path.join(user_cache_dir("ctview"), "parsed")
@@ -78,10 +82,10 @@ class Cache:
         return None
 
     def keep(self, sources: Sequence[InputFile], record: Record) -> None:
-        """Stores the result of parsing `sources` in the cache, together with its trace data.
+        """Stores `record`, the result of parsing `sources`, in the cache.
 
-        Nothing is stored if parsing again might give another result, or if the cache would exceed
-        its size limit.
+        The bytes of its packed Clang traces are stored too. Nothing is stored if parsing again
+        might give another result, or if the cache would exceed its size limit.
         """
         if not (record.reading.lasting and all(source.settled for source in sources)):
             return
@@ -133,9 +137,9 @@ class Cache:
         return None, {}
 
     def _create(self) -> Archive | None:
-        """Replaces the archive with an empty one.
+        """Replaces the cache file with an empty one, and returns it, or None on failure.
 
-        Processes that have the old one open are unaffected.
+        Processes that have the old file open are unaffected.
         """
         with suppress(OSError):
             os.makedirs(self._folder, mode=0o700, exist_ok=True)
@@ -161,14 +165,18 @@ class Cache:
 
 
 def _key(sources: Sequence[InputFile]) -> bytes:
-    """Returns the cache key of some files. It includes their paths, because warnings quote them."""
+    """Returns the cache key of some input files.
+
+    The key includes the files' paths, because the cached warnings mention those paths.
+    """
     return _digest(ascii([(file.path, file.named, file.stamp) for file in sources]).encode())
 
 
 def _location_of(names: Sequence[str]) -> object:
-    """Returns the inputs' common absolute path, and the first input's folder as it was typed.
+    """Returns the value from which the cache file for the input paths `names` is named.
 
-    The name of the cache file is derived from these.
+    It is a pair: the inputs' common absolute path, and the first input's folder as the user typed
+    it. If the working directory no longer exists, it is `names` itself.
     """
     try:
         return os.path.commonpath(list(map(os.path.abspath, names))), os.path.dirname(names[0])
@@ -186,7 +194,10 @@ def _remove(path: str) -> None:
 
 
 def _code_stamps() -> Iterator[object]:
-    """Yields values that change whenever the parsing code does, even within one version."""
+    """Yields values that change whenever ctview's parsing code is edited.
+
+    They invalidate the cache even if ctview's version number stays the same.
+    """
     yield sys.version, sys.byteorder, [parser.name for parser in registry().parsers]
     trees = [os.path.join(ctview.__path__[0], package) for package in _OWN_PACKAGES]
     files = [spec.origin for spec in map(find_spec, _LIBRARIES) if spec]

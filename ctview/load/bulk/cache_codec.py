@@ -1,7 +1,8 @@
-"""Serializes a parse result (`Record`), for the cache and for return from a worker process.
+"""Serializes a parse result (`Record`), to cache it or to send it from a worker process.
 
-Unlike in a `.ctv` file, the numeric columns follow the MessagePack data as raw bytes. They go
-straight between the file and their arrays, so a profile of 400 MB is never in memory twice.
+The data is MessagePack, followed by the numeric columns as raw bytes. (A saved `.ctv` profile has
+another layout.) The columns are copied directly between the file and their arrays, so a profile of
+400 MB is never in memory twice.
 """
 
 from __future__ import annotations
@@ -30,8 +31,9 @@ _CHUNK = 1 << 18  # checked while it is still in the processor's cache
 class Record:
     """The result of parsing some files, as the cache stores it and as a worker returns it.
 
-    If `traces` is not empty, it holds the full stacks and the template, instantiation and function
-    tables of each Clang trace, and the profile in `reading` lacks them.
+    `reading` has the profiles and error messages. `traces` may have the bulky data of each Clang
+    trace, packed into bytes: its full stacks, and its tables of templates, instantiations and
+    functions. The profile in `reading` then lacks that data.
     """
 
     reading: Reading

@@ -20,8 +20,8 @@ def import_numpy_without_threads() -> None:
 def map_large_blocks() -> None:
     """Makes glibc allocate large blocks with mmap, so that they can grow without being copied.
 
-    By default glibc keeps blocks of up to 32 MB in its heap, where a growing column is copied and
-    leaves a hole.
+    By default, glibc keeps blocks of up to 32 MB in its heap. An array that grows there is copied,
+    and its old place is wasted.
     """
     _glibc("mallopt", _M_MMAP_THRESHOLD, 2 << 20)
     _glibc("mallopt", _M_TRIM_THRESHOLD, 16 << 20)

@@ -54,9 +54,10 @@ class PackedTrace:
 
     @cached_property
     def parse_again(self) -> Callable[[], Mapping[int, PackedTrace]] | None:
-        """A function that parses the build's traces again, for use if the cache file was truncated.
+        """A function that parses all Clang traces of the build again, or None.
 
-        It returns the traces by their checksums.
+        It is the fallback for when the cache file has been truncated. It returns a mapping from
+        each trace's checksum to the trace.
         """
         return None
 

@@ -28,8 +28,8 @@ class ParseJob(NamedTuple):
     def run(self, on_read: Callable[[float], None] = lambda fraction: None) -> Record:
         """Parses the file, and returns the result.
 
-        If it is a Clang trace and one of several inputs, its stacks and largest tables are moved
-        out of the profile and packed into bytes, to save memory.
+        A Clang trace gets special treatment if it is one of several inputs. Its stacks and largest
+        tables are moved out of the profile and packed into bytes, to save memory.
         """
         reading = read_source(self.source, self.format, self.max_bytes, on_read)
         if self.is_one_of_many and len(reading.profiles) == 1 and reading.profiles[0].stacks:

@@ -15,7 +15,8 @@ _PERIOD = 0.25  # seconds
 class Preview:
     """Sums the compile time of each source file and header while a build's reports are loading.
 
-    The costliest so far go into `progress.first_rows`, to be shown until the load ends.
+    The costliest files so far are stored in `progress.first_rows`. The screen shows them until the
+    load ends.
     """
 
     def __init__(self, progress: Progress) -> None:

@@ -101,10 +101,11 @@ def _records(
 def _merged(
     records: Generator[Record], sources: Sequence[InputFile], progress: Progress, scans: Scans
 ) -> Record:
-    """Merges all parse results into one, without unpacking the Clang traces' data.
+    """Merges the parse results of all input files into one.
 
-    That data is their stacks and their template, instantiation and function tables. If an input of
-    another kind also has stacks or such tables, everything is unpacked and then merged.
+    Each Clang trace has its stacks and largest tables packed into bytes, and these normally stay
+    packed. The exception is when an input of another kind also has stacks, or a table of templates,
+    instantiations or functions. Then all traces are unpacked before the merge.
     """
     traces: list[PackedTrace] = []
     misfits: list[Record] = []

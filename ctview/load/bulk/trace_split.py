@@ -27,8 +27,9 @@ from ctview.model.profile import Entries, Profile
 def split(profile: Profile) -> tuple[Profile, PackedTrace] | None:
     """Moves a Clang trace's stacks and largest tables out of its profile, into packed bytes.
 
-    Those tables are templates, instantiations and functions. Returns the reduced profile and the
-    packed data, or None for a profile of another kind or one made with -ftime-trace-verbose.
+    Those are the tables of templates, instantiations and functions. Returns the reduced profile and
+    the packed data. Returns None if the profile is not from a Clang trace, or if the trace was made
+    with -ftime-trace-verbose.
     """
     entries = profile.entries
     if profile.formats != ["clang-time-trace"] or profile.shares.costs is not entries.costs:

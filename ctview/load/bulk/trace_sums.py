@@ -1,4 +1,7 @@
-"""Adds up the template, instantiation and function tables of all packed traces of a build."""
+"""Adds up the template, instantiation and function tables of all Clang traces of a build.
+
+It works on traces that have been packed into bytes (`PackedTrace`).
+"""
 
 from __future__ import annotations
 

@@ -30,8 +30,9 @@ _DEPFILES = (".d", ".Po", ".Plo")
 _PRECOMPILED = (".gch", ".pch")
 _DEPFILE_FOLDERS = (".deps", ".dep", ".depend", ".d")
 _ABOUT_LINES = (
-    f"{NOTE}Dependency files list each object file's headers, but not its #include lines. ctview "
-    "scanned the sources, and lists only the lines outside any #if; `ctview record` gets them all"
+    f"{NOTE}The build's dependency files list headers, but not the #include lines that name them. "
+    "ctview scanned the sources for those lines, and shows only the ones outside any #if. To get "
+    "them all, run the build under `ctview record`"
 )
 
 
@@ -66,8 +67,8 @@ def read_built_folders(folders: Sequence[str], progress: Progress) -> Profile | 
         )
     if unused:
         builder.warn(
-            "The list of translation units is partial: ctview cannot tell which use these "
-            f"precompiled headers: {some_names(unused)}"
+            "The list of translation units is partial: ctview cannot tell which translation units "
+            f"use these precompiled headers: {some_names(unused)}"
         )
     if found.times and (untimed := len(found.lists.keys() - found.times.keys())):
         builder.warn(
@@ -130,7 +131,9 @@ class _BuiltObjects:
         return list(map(os.path.basename, unused))
 
     def without_a_list(self) -> list[str]:
-        """Returns the names of the object files that have no dependency list."""
+        """Returns the names of the object files with neither a `.d` file nor a `.ninja_deps`
+        entry.
+        """
         # libtool's one list, for x.lo, stands for x.o and .libs/x.o.
         listed = {os.path.splitext(output)[0] for output in self.lists}
         return [

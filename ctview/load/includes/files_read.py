@@ -29,8 +29,8 @@ class FilesRead(NamedTuple):
 class DependencyLists:
     """Finds the files that each compile with a Clang trace read, in `.d` files or `.ninja_deps`.
 
-    The constructor's `changed_at` must return a regular file's modification time, and None for any
-    other path.
+    The constructor takes a function, `changed_at`. Given a path, it must return the modification
+    time, or None if the path is not a regular file.
     """
 
     def __init__(self, changed_at: Callable[[str], float | None]) -> None:

@@ -38,9 +38,11 @@ class TracedIncludes:
     """
 
     def __init__(self, progress: Progress, scans: Scans, *, only_certain: bool = False) -> None:
-        """`scans` holds the `#include` lines of the files that were scanned before, and is updated.
+        """Prepares to scan source files for `#include` lines.
 
-        With `only_certain`, lines under an `#if` are left out instead of being estimated.
+        `scans` caches the lines of each file that was already scanned, and new scans are added to
+        it. By default, ctview estimates whether a line under an `#if` was reached. With
+        `only_certain`, such lines are left out.
         """
         self._scans, self._only_certain = scans, only_certain
         self.stamps: dict[bytes, tuple[int, ...]] = {}
@@ -78,7 +80,10 @@ class TracedIncludes:
         return profile
 
     def graph(self, read: dict[int, FilesRead]) -> IncludeGraph:
-        """Returns the include graph, given the files that each translation unit read, by its id."""
+        """Returns the build's `#include` graph.
+
+        `read` maps each translation unit's id to the files that its compile read.
+        """
         paths = dict.fromkeys(path for files in read.values() for path in files.paths)
         lines = {path: self._scan(path) for path in paths}
         for name in self._scans.keys() - self.stamps.keys():
@@ -126,14 +131,15 @@ class TracedIncludes:
 
     def _warnings(self, graph: IncludeGraph, missing: list[str]) -> Iterator[str]:
         yield (
-            f"{NOTE}The #include lines were scanned from source, so those under an #if are "
-            "estimated; `ctview record` gets them from the compiler"
+            f"{NOTE}The #include lines were scanned from source, so ctview only estimates whether "
+            "those under an #if took effect; run the build under `ctview record` to get the exact "
+            "lines from the compiler"
         )
         if missing:
             yield (
                 f"The include graph is partial: it lacks {counted(len(missing), 'compile')} of "
-                f"{len(missing) + len(graph.units):,}, which have no trace, or no current .d file "
-                f"or entry in .ninja_deps ({some_names(missing)})"
+                f"{len(missing) + len(graph.units):,} ({some_names(missing)}). Each has no trace "
+                "from Clang, or no up-to-date dependency list (a .d file or .ninja_deps entry)"
             )
         yield from self.warnings_about_files(graph)
 
@@ -158,10 +164,11 @@ class TracedIncludes:
 
 
 def _add_aliases(graph: IncludeGraph, paths: list[str], folders: set[str]) -> list[str]:
-    """Matches header paths from Clang traces to the graph's files, and fills `graph.aliases`.
+    """Matches the header `paths` from Clang traces to the files of the `#include` graph.
 
-    A path may lead through a symbolic link, or be relative to one of `folders`, the compilers'
-    working directories. Returns the paths that match no file.
+    The matches are stored in `graph.aliases`. A path may lead through a symbolic link. It may also
+    be relative to one of `folders`, the compilers' working directories. Returns the paths that
+    match no file.
     """
     ids, unlisted = dict(graph.ids), []
     del graph.ids  # to be worked out again

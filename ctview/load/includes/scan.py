@@ -1,7 +1,8 @@
 """Estimates which `#include` lines a compile reached, from its list of dependencies.
 
 No `#if` is evaluated. The list has the files in the order in which the compiler read them. An
-`#include` line counts as reached if its header was read before the including file ended.
+`#include` line counts as reached if the compiler had read the named header by the time it finished
+the file that contains the line.
 """
 
 from __future__ import annotations
@@ -43,9 +44,9 @@ class ScannedLines:
     def reached(self, files: Sequence[str], unknown: Collection[str]) -> list[Directive]:
         """Returns the `#include` directives that a compile reached, given the files that it read.
 
-        `files` is in reading order, with the source first. `unknown` has the files that are gone or
-        have changed, whose lines are ignored. A header that no `#include` line names is treated as
-        included at line 0 of the source.
+        `files` is in the order of reading, with the source file first. `unknown` has the files that
+        were deleted or changed since the compile. Their `#include` lines are ignored. If no line
+        names one of the headers, that header is treated as included at line 0 of the source file.
         """
         parents, ends = self._nesting(files, unknown)
         place = {path: n for n, path in enumerate(files)}
@@ -64,16 +65,19 @@ class ScannedLines:
         return found
 
     def names_no_file(self, path: str) -> bool:
-        """Returns whether an `#include` line in this file matches none of the build's files."""
+        """Returns whether the file `path` has an `#include` of a header that the build never
+        read.
+        """
         return not all(self._lines[path])
 
     def _nesting(
         self, files: Sequence[str], unknown: Collection[str]
     ) -> tuple[dict[str, str], dict[str, int]]:
-        """Works out how a compile's files were nested, from the order in which it read them.
+        """Works out which file included which, from the order in which a compile read `files`.
 
         Returns two dicts. The first maps each header to the file that first included it. The second
-        maps a file to the number of `files` that had been opened when the compiler reached its end.
+        tells when the compiler finished each file: the value is how many of `files` it had opened
+        by then.
         """
         named, stack = self._named, [files[0]]
         parents: dict[str, str] = {}
@@ -112,8 +116,8 @@ class ScannedLines:
     def _find_ending_in(self, spelling: str) -> dict[str, str]:
         """Finds the files whose paths end with the name in an `#include`, such as `<sys/a.h>`.
 
-        Maps each such path to its leading part, the folder that would have to be on the include
-        path.
+        Returns a dict from each such path to the folder that would have to be on the include path.
+        For `/usr/include/sys/a.h`, that folder is `/usr/include`.
         """
         ending = os.path.normpath("/" + spelling[1:-1].lstrip("/"))
         namesakes = self._by_name.get(os.path.basename(ending), ())
@@ -122,7 +126,8 @@ class ScannedLines:
     def _searched_folders(self) -> set[str]:
         """Infers folders that must have been on the compiler's include path.
 
-        A folder counts if some header that was read could have been found through no other folder.
+        A folder is returned if it is the only way in which the compiler could have found one of the
+        headers that it read.
         """
         ways = defaultdict[str, set[str]](set)
         for includer, lines in self._scanned.items():
