@@ -18,11 +18,11 @@ def attach(
     sample_lines: bool = True,
     pause: bool = False,
 ) -> Feed:
-    """Starts profiling a running process, and returns the source of its profile snapshots.
+    """Starts profiling a running process, and returns an object that gives profile snapshots.
 
     Profiling ends after `duration` seconds, or when the process and all its descendants have
-    exited. `pause` allows sampling by briefly stopping the process where perf events are not
-    enough.
+    exited. With `pause`, ctview may also take samples by briefly stopping the process. That is a
+    fallback for when Linux's perf events are refused or give too little information.
     """
     return _Attachment(find_process(str(pid)), interval, duration, sample_lines, pause)
 

@@ -1,4 +1,4 @@
-"""Makes the table of processes that can be attached to."""
+"""Makes a table of the running processes that ctview can attach to and profile."""
 
 from ctview.analysis.tables.sheet import Column, Sheet
 

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 EARLIER = "(before sampling began)"
 _EARLIER_NOTE = (
-    "The cost before stack sampling began. ctview starts sampling only once it sees that the "
-    "build tool is running a program rather than a compiler."
+    "This row holds the cost from before ctview began to sample stacks. Sampling starts only once "
+    "ctview sees that the build tool is running a program other than a compiler."
 )
 _AS_PROGRAM = (
     f"{NOTE}No compiler was seen, so this is a run-time profile of the programs that the command "
@@ -34,10 +34,10 @@ _MOST_PROGRAMS = 4
 
 
 class BuildProgram:
-    """Detects that a build tool only runs a program, and samples that program's stacks.
+    """Profiles the program that a build tool runs, if the tool compiles nothing (`make bench`).
 
-    Sampling starts only when a process other than a compiler gets busy, and stops when the run
-    proves to be a build. So an ordinary build is not slowed.
+    Stack sampling starts only when a process other than a compiler gets busy. It stops if the
+    command turns out to be a real build, so an ordinary build is not slowed.
     """
 
     def __init__(self, build: Build, pid: int, interval: float, began: float) -> None:
@@ -48,9 +48,11 @@ class BuildProgram:
         self._of_build, self._of_program = Entries(), Entries()  # those last shown
 
     def step(self) -> None:
-        """Starts sampling stacks once a program gets busy, and stops if the run is a real build.
+        """Starts or stops sampling the stacks of the program that a build tool is running.
 
-        Call it repeatedly, on the thread that tracks the build's jobs.
+        Sampling starts once a process other than a compiler gets busy. It stops if the command
+        turns out to be a real build. Call this repeatedly, on the thread that tracks the build's
+        jobs.
         """
         if self._is_build:
             return
@@ -78,11 +80,12 @@ class BuildProgram:
         return bool((watch := self._shown()) and watch.is_symbolizing)
 
     def in_place_of(self, built: Profile, patience: float | None) -> Profile:
-        """Returns the profile of the program that the build tool ran, or `built` for a real build.
+        """Returns the profile to show for a build tool's run.
 
-        `built` is the profile of the build's jobs. A row keeps its id from one call to the next,
-        even when the kind of profile changes. `patience` is the most seconds to wait for
-        symbolization.
+        For a real build that is `built`, the profile of the build's jobs. If the tool only ran a
+        program, as in `make bench`, it is that program's profile instead. A row keeps its id from
+        one call to the next, even when the result switches between the two. `patience` limits the
+        seconds to wait for sampled addresses to be symbolized.
         """
         if not ((watch := self._shown()) or self._of_program):
             return built
@@ -146,7 +149,9 @@ class _ProgramWatch(Watch):
     def of_whole_run(self, whole: Values, patience: float | None) -> Profile:
         """Returns the sampled profile, with totals that include the cost before sampling began.
 
-        `whole` holds the command's measured totals by metric. No total in the result is lower.
+        `whole` maps each metric to its measured total for the entire command. A total in the result
+        is raised to that value if it would be lower. `patience` limits the seconds to wait for
+        sampled addresses to be symbolized.
         """
         profile = self.snapshot(patience)
         (unit,) = profile.units

@@ -35,10 +35,10 @@ _QUOTA_OPTION = re.compile(r"(^|,)(usr|grp)?j?quota")
 class TraceFolder:
     """A folder for Clang's -ftime-trace files, and for the configuration file that enables them.
 
-    One recording at a time locks the folder. It is reused but never removed, because a compile
-    fails if the configuration file is missing, and may start long after ctview has exited. A
-    background shell empties that file and deletes the traces when ctview exits, even if ctview is
-    killed.
+    Only one recording at a time can use the folder, and holds a lock on it. The folder is never
+    removed: a compile may start long after ctview has exited, and would fail if the configuration
+    file were missing. Instead, a background shell empties the configuration file and deletes the
+    traces when ctview exits or is killed.
     """
 
     def __init__(self, home: Path, lock: int, loading: Loading) -> None:
@@ -70,10 +70,11 @@ class TraceFolder:
         return self._loading is Loading.BY_PATH
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        """Returns the environment variable CCC_OVERRIDE_OPTIONS, set so that Clang writes traces.
+        """Returns {"CCC_OVERRIDE_OPTIONS": value}, which makes Clang write -ftime-trace files.
 
-        It makes Clang load ctview's configuration file, and keeps any `inherited` value. The added
-        options go first on Clang's command line, where a `--` cannot turn them into file names.
+        The value adds options that load ctview's Clang configuration file. If the environment
+        `inherited` already sets the variable, that setting is kept too. The added options go first
+        on Clang's command line, where a `--` cannot turn them into file names.
         """
         edits = self._loading.value.format(home=self._home)
         return {OVERRIDE: f"{inherited.get(OVERRIDE) or '#'} {edits}"}
@@ -97,8 +98,9 @@ def trace_folder(
 ) -> TraceFolder | None:
     """Prepares to add -ftime-trace to a build's Clang compiles, and returns the traces' folder.
 
-    Returns None if the option might affect the build and `is_forced` is false, or if no folder is
-    usable. ctview then gets the traces by rerunning the compiles after the build.
+    Returns None if no folder is usable. Unless `is_forced` is set, it also returns None if
+    -ftime-trace might affect the build. After a None, ctview gets the traces by rerunning the
+    compiles when the build has ended.
     """
     state = user_state_path("ctview") / "clang"
     if not re.fullmatch(r"/[\w/.@+-]*", str(state)):  # a space would split the option
@@ -145,10 +147,10 @@ def shows_its_free_space(folder: Path) -> bool:
 
 
 def guard_space(traces: Path, configuration: Path, is_over: threading.Event) -> None:
-    """Monitors free disk space during a build, until `is_over` is set.
+    """Keeps Clang's -ftime-trace files from filling the disk, until `is_over` is set.
 
-    It turns tracing off, by emptying Clang's `configuration` file, when the traces exceed a tenth
-    of the free space. It also deletes the traces if space is nearly exhausted.
+    If the files in `traces` exceed a tenth of the free space, tracing is turned off by emptying
+    Clang's `configuration` file. If the disk is nearly full, the traces are also deleted.
     """
     traces_size = 0
     for check in count():

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from ctview.model.merge import Merger
 
 _SCALED = (
-    f"{NOTE}Clang's traces measure only wall time, so the cpu column is an estimate in rows that "
-    "come from them: wall time minus the time spent waiting for a core"
+    f"{NOTE}Clang's -ftime-trace measures only wall time. For rows that come from it, the cpu "
+    "column is an estimate: wall time minus the time spent waiting for a core"
 )
 _UNTRACED = "(start-up and driver)"
 _PID = re.compile(rb'"pid": ?(\d+)')
@@ -98,10 +98,10 @@ class ClangTraces:
                     os.unlink(trace)
 
     def warning(self, cause: str) -> str | None:
-        """Returns a warning that counts the Clang compiles without a trace, or None if there are
-        none.
+        """Returns a warning that says how many Clang compiles have no -ftime-trace file, and why.
 
-        `cause` is the reason to give if no more specific one was recorded.
+        Returns None if no trace is missing. `cause` is the reason to give if no more specific one
+        was recorded.
         """
         if not (missing := self.untraced()):
             return None
@@ -111,9 +111,9 @@ class ClangTraces:
         )
 
     def note(self) -> str | None:
-        """Returns a tip on getting Clang's traces without rerunning compiles, or None.
+        """Returns a tip that suggests --trace-during, to avoid rerunning compiles for their traces.
 
-        The tip is given only if compiles were rerun, and ctview did not trace during the build.
+        Returns None if no compile was rerun, or if ctview already traced Clang during the build.
         """
         if self._folder or not self._repeated:
             return None

@@ -119,7 +119,7 @@ class Recording(Watch):
             text = f"{self._name} exited with {self.returncode}"
             text += f" ({signal.strsignal(self.signal_number)})" if self.signal_number else ""
         elif self.child.waits_for_input:
-            text = f"{self._name} waits for input; t gives it the terminal"
+            text = f"{self._name} waits for input; press t to give it the terminal"
         else:
             verb = "stopping" if self._interrupts else "running" if self._finished else "recording"
             text = f"{verb} {self._name}"
@@ -127,7 +127,10 @@ class Recording(Watch):
         return printable(text)
 
     def interrupt(self) -> None:
-        """Sends SIGINT as Ctrl-C would. The second call sends SIGTERM, and later ones SIGKILL."""
+        """Sends SIGINT to the recorded command, as Ctrl-C would.
+
+        The second call sends SIGTERM, and later calls send SIGKILL.
+        """
         self._interrupts += 1
         number = _ESCALATION[min(self._interrupts, len(_ESCALATION)) - 1]
         self.signal_all(number, every_group=number != signal.SIGINT)
@@ -138,7 +141,11 @@ class Recording(Watch):
             self._finisher.hurry()
 
     def signal_all(self, number: int, *, every_group: bool = False) -> None:
-        """Sends a signal to the command's process group as a terminal would, but not to ctview."""
+        """Sends a signal to the recorded command's process group, as a terminal would.
+
+        ctview itself is not signalled, even if it is in that group. With `every_group`, the
+        command's descendants in other process groups get the signal too.
+        """
         self.hurry()
         if not (root := self.child.stat()):
             return
@@ -228,9 +235,10 @@ class Recording(Watch):
             self._program.step()
 
     def _sample_period(self) -> float:
-        """Returns the sampling period.
+        """Returns the seconds between samples.
 
-        It is shorter at first, so that a short run gets a chart too.
+        The period is shorter at the start of a recording, so that even a short run has enough
+        samples for a chart.
         """
         return min(self._interval, max(0.1, self._now() / 20))
 

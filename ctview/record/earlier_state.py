@@ -49,7 +49,10 @@ class EarlierState:
         return bool(name) and self.lacked(folder)
 
     def steps_not_run(self, folder: str) -> set[str]:
-        """Returns the outputs in a folder's .ninja_log that this build did not rebuild."""
+        """Returns the outputs that the ninja build in `folder` did not rebuild.
+
+        The folder's current .ninja_log is compared with the copy that was read before the build.
+        """
         folder, unchanged = os.path.realpath(folder), set()
         log = read_log(folder)
         for output, before in self.ninja_logs.get(folder, {}).items():

@@ -34,7 +34,8 @@ class Feed(Protocol):
     def snapshot(self, patience: float | None = None) -> Profile:
         """Returns the profile so far. A row has the same id in every snapshot.
 
-        Samples that cannot be symbolized within `patience` seconds are left for a later snapshot.
+        `patience` limits the seconds to wait for sampled addresses to be resolved to functions and
+        lines. Samples that are not resolved by then are left for a later snapshot.
         """
 
     def stop(self) -> None:

@@ -1,10 +1,13 @@
-"""Hashes the inputs of compiles and links, so that two recordings show which of them changed.
+"""Hashes the inputs of compiles and links, to show which jobs differ between two recordings.
 
-The result for one compile or link is its "fingerprint". It is saved in the profile, and must not
-reveal secrets such as `-DPASSWORD=...`: with a full hash, anyone who has the other inputs could
-test guesses at the password. So the main digest leaves out the values of macros and of unknown
-options, and all quoted text. A second digest covers only a few hash bits of each such value (its
-"mark"), which is enough to detect nearly every change.
+The hashes of one compile or link are called its "fingerprint", and are saved in the profile. They
+must not reveal a secret such as `-DPASSWORD=...`. A full hash would: anyone who has the other
+inputs could test guesses at the password. So a fingerprint has two digests:
+
+- The main digest leaves out macro values, the values of unknown options, and all quoted text.
+- The second digest covers those values, but uses only a few hash bits of each (a "mark").
+
+Those few bits are enough to detect nearly every change.
 """
 
 from __future__ import annotations
@@ -58,9 +61,9 @@ class Fingerprinter:
         self._marks_of = cache(_marks_of_file)
 
     def of(self, compile_: Compile, unit: Preprocessed) -> Fingerprint:
-        """Returns hashes of a compile's options and input files, which show later if they changed.
+        """Returns hashes of a compile's options and input files, for comparing two recordings.
 
-        `unit` is the compile's preprocessed translation unit.
+        `unit` is the compile's preprocessed translation unit, which lists the input files.
         """
         marks, inputs = punctuation(unit.text), []
         with suppress(OSError):
@@ -74,8 +77,8 @@ def fingerprint(
 ) -> Fingerprint:
     """Returns a summary of a compile's options and input files, for comparing two recordings.
 
-    `inputs` holds the hashes of the files. If it is empty, the result has the flags and the size of
-    the object file, but no digests.
+    `inputs` holds the hashes of the source file and its headers. If `inputs` is empty, the summary
+    has no hashes: it holds only the compiler, the flags and the size of the object file.
     """
     options = [option for option in compile_.options if not _PATH_OPTIONS.match(option.option)]
     flags = " ".join(argument.option for argument in options if _is_plain(argument))
@@ -97,9 +100,10 @@ def fingerprint(
 
 
 def link_fingerprint(words: Sequence[str], folder: str) -> Fingerprint:
-    """Returns hashes of a link's options and rough input sizes, for comparing two recordings.
+    """Returns hashes of a link command, for comparing two recordings.
 
-    The contents of the object files are not hashed, because each compile's inputs already are.
+    They cover the link's options and the approximate size of each input file. The contents of the
+    object files are not hashed, because their sources are hashed for the compiles that made them.
     """
     public, values = [os.path.basename(words[0])], [_size_mark(words[0])]
     arguments = list(read_arguments(words[1:]))
@@ -116,11 +120,11 @@ def link_fingerprint(words: Sequence[str], folder: str) -> Fingerprint:
 
 
 def marks_of_sources(profile: Profile, ended: float) -> dict[str, bytes]:
-    """Returns a map from each source file's path to a one-byte hash of each of its lines.
+    """Returns {source path: bytes}, where each byte is a hash of one line of that file.
 
-    `ctview diff` uses the hashes to match lines after an edit. Only non-system files for which the
-    profile has line numbers are covered. A file is left out if it changed after `ended`, the Unix
-    time at which the recording ended.
+    `ctview diff` uses the hashes to match lines after an edit. A file is covered only if the
+    profile has line numbers for it, and it is not a system file. A file is left out if it changed
+    after `ended`, the Unix time at which the recording ended.
     """
     entries = profile.entries
     paths = {path for path, line in zip(entries.file, entries.line, strict=True) if path and line}
@@ -141,9 +145,10 @@ def _digest(parts: Iterable[bytes]) -> str:
 
 
 def _value_marks(argument: Argument) -> bytes:
-    """Returns short hashes of a compiler argument's text before and after its first `=`.
+    """Returns two short hashes of a compiler argument, such as `-DNAME=value`, joined.
 
-    They have enough bits to detect most changes, but too few to reveal a secret value.
+    One covers the text before the first `=`, and the other the text after it. They have enough bits
+    to detect most changes, but too few to reveal a secret value.
     """
     name, _, value = os.fsencode(argument.value or argument.option).partition(b"=")
     return value_mark(name) + value_mark(value)
@@ -167,8 +172,9 @@ def _is_plain(argument: Argument) -> bool:
 def _public_part(argument: Argument) -> str:
     """Returns the part of a compiler option that cannot be secret, and so is safe to hash.
 
-    That is all of a plain flag such as `-O2`, and otherwise only the option's name. For `-D` and
-    `-U` it includes the macro's name, and its value if that has only one or two digits.
+    A flag without a value, such as `-O2`, is returned whole. Other options are cut down to their
+    name. `-D` and `-U` also keep the macro's name. A macro's value is kept only if it is a number
+    of one or two digits.
     """
     if _is_plain(argument):
         return argument.option

@@ -77,9 +77,10 @@ class Finisher:
         return [self._as_the_user_ran(job.compile) for job in jobs if job.compile]
 
     def completed(self, snapshot: Callable[[], Profile]) -> Profile:
-        """Calls `snapshot` for the build's profile, and returns that with more data added.
+        """Returns the build's profile, with the results of the analysis so far added.
 
-        The additions are the Clang traces read so far, and the include graph once it is ready.
+        `snapshot` is called to get the profile. Clang's -ftime-trace data is added to it, and so is
+        the include graph once that is ready.
         """
         graph = self._graph  # once the graph is set, the build's profile has all its entries
         with self._reading:
@@ -105,8 +106,9 @@ class Finisher:
     def finish(self, has_failed: bool, tell: Callable[[], None]) -> None:
         """Analyzes the finished build, and adds the results to its profile.
 
-        It finds the include graph, missing Clang traces, the critical path and why each job ran.
-        `tell` is called whenever the progress text, `activity`, or the profile has changed.
+        It finds the include graph, the critical path and why each job ran. It also reruns Clang
+        compiles that have no -ftime-trace file. The callback `tell` is called whenever the profile
+        or the progress text in `self.activity` has changed.
         """
         from ctview.experiment.runner import Runner
         from ctview.record.includes import RecordedIncludes

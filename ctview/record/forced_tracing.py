@@ -40,8 +40,8 @@ class Loading(Enum):
 def safest_loading(command: Sequence[str], environment: Mapping[str, str]) -> Loading | None:
     """Chooses how to make Clang load ctview's configuration file, which holds -ftime-trace.
 
-    The method must not displace a configuration file that any installed Clang normally loads.
-    Returns None if there is no such method.
+    Some ways of loading it make Clang skip its own configuration files. This returns a way that has
+    no such effect on any installed Clang, or None if there is none.
     """
     if os.path.exists(user_config_path("clang")):
         return None
@@ -61,8 +61,9 @@ def safest_loading(command: Sequence[str], environment: Mapping[str, str]) -> Lo
 def side_effects(recorded: Sequence[Compile], original: Sequence[Compile]) -> list[str]:
     """Returns warnings about how `--trace-during` may have changed the build's output.
 
-    `recorded` holds the compiles as they ran. `original` holds the same compiles without ctview's
-    setting of CCC_OVERRIDE_OPTIONS, which added -ftime-trace.
+    That option adds -ftime-trace through the environment variable CCC_OVERRIDE_OPTIONS. `recorded`
+    holds the compiles as they ran. `original` holds the same compiles without ctview's change to
+    that variable.
     """
     warnings = set()
     by_program: dict[str, tuple[Compile, Compile]] = {}
@@ -73,15 +74,16 @@ def side_effects(recorded: Sequence[Compile], original: Sequence[Compile]) -> li
         for argument in compile_.options:
             if _STORES_OPTIONS.fullmatch(argument.option):
                 warnings.add(
-                    f"With {argument.option}, Clang wrote ctview's options into object files; "
-                    f"{_ADVICE}"
+                    f"With {argument.option}, Clang wrote ctview's options into object files. "
+                    f"ctview had added those options to enable -ftime-trace; {_ADVICE}"
                 )
     for compile_, as_written in by_program.values():
         with suppress(OSError):
             for path in _configuration_files(as_written) - _configuration_files(compile_):
                 warnings.add(
                     f"Clang did not load its configuration file {path}, because ctview's file "
-                    f"replaced it. That may have changed the build's output; {_ADVICE}"
+                    "for enabling -ftime-trace was loaded instead. That may have changed the "
+                    f"build's output; {_ADVICE}"
                 )
     return sorted(warnings)
 

@@ -49,8 +49,8 @@ class RecordedIncludes:
     def read(self, runner: Runner, job: RecordedJob, compile_: Compile) -> None:
         """Preprocesses a job's source file, and stores its includes and the hashes of its inputs.
 
-        If preprocessing fails, or an input has changed since the job ran, the reason is stored
-        instead.
+        The job is left out of the include graph if preprocessing fails, or if an input has changed
+        since the job ran. The reason is then stored, for a later warning.
         """
         try:
             self._check([compile_.path], job)
@@ -104,9 +104,10 @@ class RecordedIncludes:
         return by_unit | self._fingerprints
 
     def warning(self, cause: str) -> str | None:
-        """Returns a warning that counts the compiles missing from the include graph, or None.
+        """Returns a warning that says how many compiles are missing from the include graph.
 
-        `cause` is the reason to give if no more specific one was recorded.
+        Returns None if none is missing. `cause` is the reason to give if no more specific one was
+        recorded.
         """
         if not (missing := len(self.jobs) - len(self._builder.graph.units)):
             return None

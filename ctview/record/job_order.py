@@ -114,8 +114,8 @@ def _follow_ninja(
     build.is_list_whole, build.processes.has_missed = True, has_missed
     if has_missed:
         build.builder.warn(
-            "Some build steps ended before ctview saw them. They have only the wall time that "
-            "ninja logged, and their CPU time is in the row (other)"
+            "Some build steps ended before ctview saw them. Their rows show only the wall time "
+            "from ninja's log. Their CPU time is counted in the row named (other)"
         )
     for job in build.jobs:
         unit = build.builder.unit(job.unit)
@@ -154,8 +154,9 @@ def _matched(
 ) -> dict[str, RecordedJob | Unit]:
     """Pairs the steps in ninja's log with the jobs that ctview saw, and returns {output: job}.
 
-    They are paired by output file, or else by start and end time. The times in `logged` are also
-    shifted in place, so that they count from the start of the recording.
+    A step is paired with the job that has the same output file, or else with a job that started and
+    ended at about the same times. As a side effect, the times of the steps in `logged` are changed
+    to count from the start of the recording.
     """
     made = {os.path.relpath(job.command.output, folder): job for job in jobs if job.command.output}
     steps: dict[str, RecordedJob | Unit] = {
@@ -178,11 +179,11 @@ def _matched(
 def needs_by_files(
     jobs: list[RecordedJob], epoch: float, graph: IncludeGraph
 ) -> dict[str, list[str]]:
-    """Infers the dependencies between jobs from the files that they write and use.
+    """Infers the dependencies between a build's jobs from the files that they write and use.
 
-    Returns a map from each job to the earlier jobs that it depends on. A job is identified by its
-    index in `Profile.units`, as a string. It depends on the jobs that wrote a file on its command
-    line, a header that it includes, or a Fortran module that it uses.
+    Returns {job: the earlier jobs that it depends on}. Each job is given as its index in
+    `Profile.units`, converted to a string. Job B depends on job A if B uses a file that A wrote.
+    The file may be on B's command line, or be an included header or a Fortran module.
     """
     named = {job: set(files_named(job)) for job in jobs}
     makers: dict[str, list[RecordedJob]] = {}
@@ -225,9 +226,10 @@ def outputs_of(job: RecordedJob, epoch: float) -> list[str]:
 
 
 def files_named(job: RecordedJob) -> Iterator[str]:
-    """Yields each word of the job's command as an absolute path, whether or not the file exists.
+    """Yields the absolute paths of the files that a job's command might refer to.
 
-    It also yields the possible paths of `-l` libraries, and the job's output.
+    Every word of the command is treated as a path, whether or not such a file exists. The possible
+    paths of `-l` libraries are yielded too, and so is the job's output.
     """
     for command in filter(None, (job.command, *(process.command for process in job.members[:1]))):
         arguments = list(read_arguments(command.words[1:]))

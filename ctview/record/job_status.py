@@ -1,6 +1,7 @@
-"""Infers whether a job succeeded, from its output file or ninja's log, if its status is unknown.
+"""Infers whether a build job succeeded, when ctview could not read its exit status.
 
-Before Linux 6.15, a process's exit status is lost as soon as its parent has waited for it.
+The evidence is the job's output file or ninja's log. This is needed before Linux 6.15, where a
+process's exit status is lost as soon as its parent has waited for it.
 """
 
 from __future__ import annotations
@@ -65,10 +66,12 @@ def statuses_by_log(
 ) -> dict[RecordedJob, str]:
     """Infers the status of jobs from ninja's log, which lists only the steps that succeeded.
 
-    `logged` maps each output path to its step in the log, timed from the start of the recording.
-    `paired` maps the same paths to the jobs that ctview saw. A job with no known output file was
-    paired only by its times. So in a failed build, it gets no status if another job fits those
-    times too.
+    Returns {job: status}, and leaves out the jobs whose status stays unknown. `logged` maps each
+    output path to its step in the log, timed from the start of the recording. `paired` maps the
+    same paths to the jobs that ctview saw.
+
+    A job with no known output file was matched to a step only by its start and end times. If the
+    build failed and another job has similar times, that match is not trusted.
     """
     in_log = set(paired.values())
     unpaired = [job for job in jobs if job not in in_log and job.status in ("ok", None)]

@@ -1,7 +1,8 @@
-"""Times a fixed workload during a build, so that `diff` can detect changes in machine speed.
+"""Times a fixed workload during a build, so that `ctview diff` can detect changes in machine speed.
 
-The workload compresses a few kilobytes. Under load, that tracks a compiler's speed better than
-Python code or page faults do, and no change to the build can affect it.
+The workload compresses a few kilobytes, and no change to the build can affect it. Compression is
+used because its speed on a busy machine follows a compiler's speed more closely than the speed of
+Python code or of page faults does.
 """
 
 from __future__ import annotations
@@ -49,8 +50,9 @@ class MachineSpeed:
 
 
 def _period(samples: int) -> float:
-    """Returns the seconds to wait before timing the reference workload again.
+    """Returns the seconds to wait before timing the machine-speed benchmark again.
 
-    The wait grows with the number of `samples` so far, so that a short build gets enough of them.
+    `samples` is the number of timings so far. The wait starts short and grows with that number, so
+    that even a short build gets enough timings.
     """
     return min(_FIRST_PERIOD * (1 + samples / 15), _LONGEST_PERIOD)

@@ -20,10 +20,11 @@ _PARTIAL = (
 
 
 def joined(sampled: Profile, traced: Profile) -> Profile:
-    """Returns a merged profile of GCC's samples and Clang's traces, without changing either.
+    """Returns a new profile that merges GCC's stack samples with Clang's -ftime-trace data.
 
-    `sampled` must already have a row for each row of `traced`. The rows of `sampled` keep their ids
-    in the result.
+    `sampled` is the profile with GCC's samples, and `traced` is the one with Clang's data. Neither
+    is changed. `sampled` must already have a row for each row of `traced`. The rows of `sampled`
+    keep their ids in the result.
     """
     if "samples" not in sampled.entries.costs.total:
         return merge([sampled, traced])
@@ -49,10 +50,11 @@ def joined(sampled: Profile, traced: Profile) -> Profile:
 
 
 def _definitions(profile: Profile) -> dict[tuple[str, str], tuple[str, int] | None]:
-    """Returns the file and line at which GCC saw each function and template defined.
+    """Returns the file and line of each function and template that GCC's samples name.
 
-    The keys are (view, name), where the view is the table that holds the row, such as `templates`.
-    The value is None if a Clang row with that name could be a different function or template.
+    Each key is (table name, row name), such as ("templates", "std::vector"). The value is None if
+    the name is ambiguous: it has several definitions, or its definition may be local to one source
+    file. Clang's row of that name must then not be merged with GCC's.
     """
     entries, samples = profile.entries, profile.entries.costs.total["samples"]
     sources = [(unit.facts.get(COMPILER), entries.file[unit.row or 0]) for unit in profile.units]

@@ -27,14 +27,17 @@ class NinjaSteps:
         self._call, self._queries = call, queries
 
     def commands(self) -> list[str]:
-        """Returns the shell line of each step that the targets need, even if it is up to date."""
+        """Returns the shell command of every step behind the build's targets.
+
+        Steps that are up to date, and so would not run, are included.
+        """
         answer = self._tool("commands", "--", *self._call.targets)
         if not answer.ok:
             raise NotKnownHarmless("`ninja -t commands` failed to list the build's commands")
         return answer.output.split("\n")[:-1]
 
     def with_response_files(self, commands: list[str]) -> list[str]:
-        """Returns the commands with the response files that ninja writes expanded in place."""
+        """Returns the commands with each `@file` that ninja generates replaced by its contents."""
         wanted = {command for command in commands if " @" in command}
         if not wanted:
             return commands
@@ -59,14 +62,16 @@ class NinjaSteps:
         for text in manifests:
             if b"|@" in text or _DYNDEP.search(text):
                 raise NotKnownHarmless(
-                    "build.ninja uses validations or dyndep files, which can add unlisted steps"
+                    "build.ninja uses validations or dyndep files, which can add steps that "
+                    "`ninja -t commands` omits, so ctview cannot check them"
                 )
         self._check_no_regeneration(manifests[0])
         # A depfile from an earlier build can name a generated header that the manifest does not.
         answer = self._tool("missingdeps", *self._call.targets)
         if "No missing dependencies" not in answer.output:
             raise NotKnownHarmless(
-                "a depfile may make ninja run a step that is not listed for these targets"
+                "a depfile may make ninja run a step that `ninja -t commands` omits, so ctview "
+                "cannot check that step"
             )
 
     def _check_no_regeneration(self, manifest: bytes) -> None:
@@ -91,8 +96,9 @@ class NinjaSteps:
     def _check_globs(self, command: str) -> None:
         """Raises NotKnownHarmless if CMake will regenerate build.ninja because a glob has changed.
 
-        `command` runs CMake's script that checks the CONFIGURE_DEPENDS globs. That script touches a
-        file when a glob has changed, so this method runs a copy that reports an error instead.
+        `command` is the build step that runs CMake's script for checking CONFIGURE_DEPENDS globs.
+        The script touches a file if a glob now matches different files. To avoid that side effect,
+        this method runs an edited copy of the script, which reports an error instead.
         """
         match literal_commands(command):
             case [[cmake, "-P", script]] if script.endswith(_GLOB_SCRIPT) and is_elf(cmake):

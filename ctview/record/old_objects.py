@@ -14,10 +14,11 @@ _MOST_FOLDERS, _MOST_NAMES = 2000, 2000
 
 
 def old_objects(written: Iterable[str], build_folder: str, began: float) -> list[str]:
-    """Returns the base names, without suffixes, of the .o files older than the Unix time `began`.
+    """Returns the names, without folder or suffix, of the .o files that a build did not rebuild.
 
-    It searches below `build_folder`, and in the folders of the object files in `written`, which are
-    those that the build wrote.
+    These are the files that are older than `began`, the Unix time at which the build started.
+    `written` lists the object files that the build did write. Their folders are searched, and so is
+    the tree under `build_folder`.
     """
     listings = list(islice(os.walk(build_folder), _MOST_FOLDERS))
     for folder in {os.path.dirname(path) for path in written}:

@@ -94,10 +94,10 @@ def check_outputs(profile: Path | None, database: Path | None) -> None:
 
 
 def save_recording(profile: Profile, path: Path) -> None:
-    """Saves the profile, and keeps the file that it replaces as `PATH.old`.
+    """Saves the profile to `path`, and keeps the previous profile there as `PATH.old`.
 
-    An existing `PATH.old` is left alone if the replaced profile is empty, as after an up-to-date
-    build.
+    The previous profile may be empty, as after a build that had nothing to do. It then does not
+    replace an existing `PATH.old`.
     """
     _check_is_profile(path)  # the command may have made it since
     old = path.with_name(f"{path.name}.old")

@@ -21,7 +21,7 @@ from ctview.toolchain.ninja_call import NINJA_NAMES, NinjaCall, ninja_call
 from ctview.toolchain.programs import is_elf, is_meson, programs_named, real_name
 from ctview.toolchain.tool_queries import ToolQueries
 
-_NO_CLANG = "ctview cannot tell from the command that it runs Clang"
+_NO_CLANG = "ctview found no sign that the build command runs Clang"
 _CLANG_VARIABLE = re.compile(r"CCC_.*|CC_(PRINT|LOG)_.*|RC_DEBUG_.*|(FORCE_)?CLANG_.*CRASH.*")
 # Writing a trace needs file space, memory and CPU time, so it could exceed one of these limits.
 _LIMITS = {
@@ -130,10 +130,10 @@ class _CommandChecker:
         self._clangs: set[tuple[str, tuple[str, ...]]] = set()
 
     def check_all(self, commands: Iterable[list[str]]) -> None:
-        """Raises NotKnownHarmless unless every command is a known-safe compile, link or file
-        operation.
+        """Raises NotKnownHarmless unless -ftime-trace is known not to affect any of the commands.
 
-        At least one of them must run Clang.
+        Each command must be a compile, a link or a simple file operation. At least one of them must
+        run Clang.
         """
         for words in commands:
             if not self._only_handles_files(words):
@@ -178,8 +178,8 @@ class _CommandChecker:
     def _find_compiler(self, launcher: str, name: str) -> tuple[str, str]:
         """Returns the path and the family (GCC or CLANG) of the compiler that `name` runs.
 
-        It looks behind ccache. Raises NotKnownHarmless unless the compiler is a GCC or Clang
-        executable.
+        If `name` is a link to ccache, the result is the compiler that ccache would run. Raises
+        NotKnownHarmless unless the compiler is a GCC or Clang executable.
         """
         program = self._program(name)
         if launcher:
@@ -195,7 +195,7 @@ class _CommandChecker:
         is_driver = family_of(name) == family or os.path.basename(name) in ("cc", "c++")
         if family not in (CLANG, GCC) or not is_driver or "clang-cl" in os.path.basename(name):
             raise NotKnownHarmless(
-                f"{os.path.basename(name)} is not known to be unaffected by -ftime-trace"
+                f"ctview cannot verify that -ftime-trace has no effect on {os.path.basename(name)}"
             )
         if not is_elf(program):
             raise NotKnownHarmless(f"{os.path.basename(name)} is a script")
@@ -207,13 +207,17 @@ class _CommandChecker:
         answer = self._queries.ask([program, "--show-config"], self._folder)
         settings = dict(_CCACHE_SETTING.findall(answer.output))
         if not _CCACHE_PASSES_THROUGH.items() <= settings.items():
-            raise NotKnownHarmless("ccache is configured to do more than run the compiler")
+            raise NotKnownHarmless(
+                "ccache is enabled, or its configuration changes how the compiler is run"
+            )
 
     def _check_clang(self, program: str, options: tuple[str, ...]) -> None:
         name = os.path.basename(program)
         identity = clang_identity(self._queries, program, options, self._folder)
         if identity is None or not os.path.samefile(identity.front_end, program):
-            raise NotKnownHarmless(f"`{name} -###` suggests a wrapper, not Clang itself")
+            raise NotKnownHarmless(
+                f"{name} seems to be a wrapper around Clang, judging by the output of `{name} -###`"
+            )
         if not identity.takes_trace_path:
             raise NotKnownHarmless(f"{name} is Clang {identity.version}")
         if not _PLAIN_TARGET.search(identity.target):

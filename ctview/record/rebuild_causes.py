@@ -1,8 +1,8 @@
 """Works out why each job of an incremental build ran, for the profile's `causes` table.
 
-An input counts as changed if it is newer than the output that the job replaced. If the build itself
-wrote that input, the job inherits the causes of the input. So a link is traced back, through an
-object file, to the edit of a header.
+A job's input counts as changed if it is newer than the job's output from the previous build. If
+another job of this build wrote that input, the search continues with that job's inputs. For
+example, a link is traced back to a rebuilt object file, and from there to an edited header.
 """
 
 from __future__ import annotations
@@ -61,8 +61,10 @@ def add_causes(
     """Fills the `causes` table, which attributes each job's time to the changes that made it run.
 
     It does nothing unless the build replaced an existing object file or program. `steps` maps each
-    job's index in `Profile.units` to its output in ninja's log. A job with several causes counts in
-    the total cost of each cause, and in the self cost of none.
+    job's index in `Profile.units` to its output in ninja's log.
+
+    A cause's total cost is the time of all the jobs that it made run. Its self cost is the time of
+    the jobs that had no other cause.
     """
     files = _BuildFiles(earlier)
     outputs = {unit: [files.path(output)] for unit, output in steps.items()}
@@ -192,8 +194,9 @@ class _BuildFiles:
                 self._inputs[output] |= paths
 
     def causes(self, outputs: Iterable[str]) -> dict[str, set[Cause]]:
-        """Returns a map from each output, and each rebuilt file it depends on, to why it was
-        rebuilt.
+        """Returns {file: the reasons why it was rebuilt}.
+
+        The map covers `outputs`, and also the rebuilt files that those outputs depend on.
         """
         changed: dict[str, set[str]] = {}
         waiting = list(outputs)

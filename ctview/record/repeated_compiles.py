@@ -46,10 +46,11 @@ def text_digest(text: bytes) -> bytes:
 
 
 def repeats(jobs: Iterable[RecordedJob], texts: Mapping[int, bytes]) -> dict[int, Repeat]:
-    """Returns a build's redundant compiles, as {index in `Profile.units`: kind of repeat}.
+    """Finds the compiles in a build that duplicate another compile of the same source file.
 
-    `texts` holds the digests of the preprocessed sources, by the same index. Among equal compiles
-    the slowest counts as the necessary one, so that the possible saving is not overstated.
+    Returns {the duplicate's index in `Profile.units`: kind of duplication}. `texts` maps such
+    indices to hashes of the preprocessed sources. In each group of equal compiles, all but the
+    slowest count as duplicates. That avoids overstating the time that removing them would save.
     """
     redundant = {}
     for compiles in repeated_sources(jobs):

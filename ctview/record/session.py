@@ -46,9 +46,11 @@ _NO_PAUSES = (
 class Watch:
     """Samples a process tree, and gives snapshots of its profile.
 
-    It implements the `Feed` protocol, except for `status`. It starts by sampling a program's
-    stacks, and switches to tracking compile jobs when `_is_build` returns True. The constructor
-    reads the initial counters. A subclass must then call `_thread.start()` to begin sampling.
+    At first it samples the stacks of a program. Once `_is_build` returns True, it tracks compile
+    jobs instead. The constructor reads the initial CPU and page fault counters. A subclass must
+    then call `_thread.start()` to begin sampling.
+
+    The class has every member of `Feed`, the interface that the TUI reads, except `status`.
     """
 
     _format = "live"
@@ -224,7 +226,10 @@ class Watch:
         return sampler
 
     def _offer_pauses(self, refusal: PerfUnavailable) -> None:
-        """Warns that perf events were refused, and says how to get source lines anyway."""
+        """Warns that the kernel refused perf events, so the profile will have no source lines.
+
+        If ctview could get lines by briefly pausing the program instead, the warning says how.
+        """
         pid = self._tree.root.pid
         if not HOST.stopped_thread:
             self._offer = str(refusal)
@@ -238,8 +243,8 @@ class Watch:
         else:
             self._refusal = refusal.cause
             self._offer = (
-                f"no source lines; {self._how_to_pause} samples CPU time by pausing the program, "
-                "which gives lines but may make the program's write() calls return early. "
+                f"no source lines; {self._how_to_pause} samples CPU time by pausing the program. "
+                "That gives source lines, but may make the program's write() calls return early. "
                 f"Perf events would give lines without pauses, but {refusal.cause}"
             )
         self._warnings[self._offer] = None
@@ -345,8 +350,8 @@ class Watch:
     def _notice_build(self, priority: ExitStack) -> None:
         """Switches from sampling stacks to tracking compile jobs if a build has started.
 
-        Call it right before unwinding any stack, which can take so long that a short compile is
-        missed.
+        Call this right before unwinding any stack. Unwinding can be slow, and a short compile could
+        otherwise come and go unnoticed in that time.
         """
         if not self._build and self._is_build():
             self._become_build()

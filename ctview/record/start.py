@@ -36,7 +36,8 @@ def record(
     """Starts a command and begins to profile it. Raises CannotStart if it cannot be run.
 
     With `capture`, the command runs on a pseudo-terminal, and its output is buffered instead of
-    being shown.
+    being shown. With `as_program`, the command is never treated as a build. `while_held` is called
+    when the command's process exists but has not yet been allowed to run.
     """
     if sys.platform != "linux" or not os.path.exists("/proc/self/stat"):
         raise CtviewError("recording needs Linux and its /proc")

@@ -41,10 +41,10 @@ class Frozen(NamedTuple):
 
 
 class ThreadWatch:
-    """Polls the kernel's counters for each thread of a watched program.
+    """Polls the kernel's CPU, wait and page fault counters for each thread of a program.
 
-    The sampling thread calls `look` for each poll. While `snapshot` runs, nothing else may use the
-    `ProfileBuilder` that was passed to the constructor.
+    ctview's sampling thread calls `look` for each poll. While `snapshot` runs, nothing else may use
+    the `ProfileBuilder` that was passed to the constructor.
     """
 
     def __init__(self, builder: ProfileBuilder, context: LogContext) -> None:
@@ -73,8 +73,8 @@ class ThreadWatch:
     def begin(self, processes: Sequence[Stat]) -> None:
         """Reads each thread's initial counters, as the baseline for later polls.
 
-        The stack sampler gets them only at the first `look`, because unwinding stacks now would
-        delay the command's start.
+        The baseline is not passed to the stack sampler until the first poll (`look`). The sampler
+        would unwind stacks on receiving it, and that would delay the start of the recorded command.
         """
         self._baseline = self._clocks.look(processes)
 
@@ -98,10 +98,10 @@ class ThreadWatch:
         self._clocks.note_idle()
 
     def count_rest(self, whole: Counts) -> None:
-        """Charges the costs that no known thread accounts for to `(other ended processes)`.
+        """Adds any cost that no known thread accounts for to the row `(other ended processes)`.
 
         `whole` holds the exact CPU time and page faults of the process tree. Call this right after
-        `look(..., up_to_date=True)`.
+        polling the threads with `look(..., up_to_date=True)`.
         """
         self._clocks.count_rest(whole)
         self._counted_until = self._context.now()
@@ -115,7 +115,7 @@ class ThreadWatch:
         return Frozen(*self._clocks.frozen(), self._counted_until)
 
     def snapshot(self, threads: Frozen, unit: Unit, sampler: LineSampler | None) -> Profile:
-        """Returns the profile so far, with a table of threads and the costs over time added."""
+        """Returns the profile so far, including the table of threads and their costs over time."""
         if self._clocks.has_waits:
             unit.total |= {metric: float(threads.total[metric]) for metric in (BLOCKED, RUNNABLE)}
         self._rows.assign(threads.records)

@@ -38,10 +38,10 @@ def code_digest(text: bytes) -> bytes:
 def value_mark(value: bytes) -> bytes:
     """Returns a two-byte hash of a literal or macro value, too short to reveal a secret.
 
-    The bytes hold the order of magnitude of the number or of the text's length, and six hash bits.
-    They depend only on the value, so a secret that occurs in many places, translation units or
-    recordings still reveals only these bits. Absolute paths in the value are ignored, because they
-    differ between checkouts.
+    The first byte is an order of magnitude: of the value if it is a number, and otherwise of its
+    length. The second byte holds six hash bits. Equal values always give equal bytes, so a secret
+    reveals no more by occurring in many places, translation units or recordings. Absolute paths in
+    the value are ignored, because they differ between checkouts.
     """
     value = value.strip(b"\"'")
     if b"/" in value:

@@ -19,7 +19,10 @@ _REFERENCES = {
 
 
 def demangle(symbol: str) -> str:
-    """Returns a symbol's readable name, or the symbol itself if it is not mangled or too long."""
+    """Returns a symbol's demangled name.
+
+    The symbol is returned unchanged if it is not mangled, or is too long to demangle.
+    """
     if len(symbol) > MAX_SYMBOL_LENGTH:
         return symbol
     if ("17h" in symbol or "::h" in symbol) and (name := demangle_legacy(symbol)):

@@ -60,9 +60,10 @@ class Signature:
     inner: str | None = None  # set when something inside the function is meant: "a lambda"
 
     def fit(self, defined: Signature) -> tuple[float, ...] | None:
-        """Scores how well the definition `defined` matches this signature.
+        """Scores how well `defined`, a signature found in source code, matches this signature.
 
-        A higher tuple is a better match. None means no match.
+        The score is a tuple that is only meant to be compared: a greater one is a better match.
+        Returns None if the two cannot be the same function.
         """
         if self.name != defined.name:
             return None

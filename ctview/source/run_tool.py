@@ -36,9 +36,10 @@ def stream_tool(
 ) -> Generator[bytes, None, None]:
     """Runs a tool and yields its standard output in chunks. Closing the generator kills the tool.
 
-    Pass every file as a `Path`: it is made absolute, so that it cannot be taken for an option.
-    `install_hint` ends the sentence "NAME is not installed; ". `on_wait` is called several times a
-    second, and may raise. `on_stderr` receives the stderr of a run that succeeded.
+    Pass file arguments as `Path` objects. They are made absolute, so that the tool cannot mistake
+    them for options. `install_hint` is added to the error message if the tool is not installed.
+    `on_wait` is called several times a second, and may raise an exception to cancel the run.
+    `on_stderr` receives the tool's stderr if the tool succeeded.
     """
     words = [str(word.absolute()) if isinstance(word, Path) else word for word in arguments]
     with tempfile.TemporaryFile() as errors:

@@ -61,7 +61,8 @@ def _unescaped(escape: re.Match[str]) -> str:
 def is_standard_library(name: str) -> bool:
     """Returns whether a demangled name belongs to a function in Rust's standard library.
 
-    For `<Type as Trait>::method`, neither the type nor the trait may come from another crate.
+    A name such as `<Type as Trait>::method` does not count if the type or the trait comes from a
+    crate outside the standard library.
     """
     if name.endswith((")", " const")):  # only C++ names have parameters
         return False

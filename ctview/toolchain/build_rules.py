@@ -20,9 +20,9 @@ def has_rules(folder: str) -> bool:
 
 
 def holds_a_command(path: str) -> bool:
-    """Returns whether the file, such as flags.make, is where CMake stores a target's commands.
+    """Returns whether `path` is a file in which CMake's Makefiles store a target's command line.
 
-    This applies to CMake's Makefiles. If such a file has changed, then so has the command line.
+    An example is flags.make. A change to such a file means that the command line has changed.
     """
     folder, name = os.path.split(path)
     return name in _COMMAND_FILES and folder.endswith(".dir")

@@ -100,10 +100,10 @@ def read_arguments(words: Iterable[str]) -> Iterator[Argument]:
 
 @lru_cache(maxsize=1 << 12)  # the commands of a build repeat their options
 def _parse_option(word: str) -> tuple[bool, Argument]:
-    """Parses one word that starts with a dash.
+    """Parses one compiler command-line word that starts with a dash.
 
-    Returns whether the option takes the next word as its value, and the `Argument` that the word
-    makes by itself.
+    Returns (takes_value, argument). `takes_value` is True if the next word is this option's value,
+    as after `-o`. `argument` is parsed from this word alone, so it does not include that next word.
     """
     argument = Argument(word, None, (word,))
     if joined := _JOINED.match(word):
@@ -121,8 +121,9 @@ def with_response_files(
 ) -> list[str]:
     """Returns the command with each `@file` replaced by the arguments in that file, recursively.
 
-    As in the compiler, a nested name is relative to the working directory, `folder`. An `@file` is
-    left as it is if it cannot be read, or if it is already being expanded (`within` lists those).
+    Every `@file` path is relative to `folder`, the compiler's working directory, even inside
+    another response file. An `@file` that cannot be read is left unchanged. So is one that includes
+    itself: `within` lists the `@file` words that are currently being expanded.
     """
     expanded: list[str] = []
     for word in words:

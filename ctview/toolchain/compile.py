@@ -27,7 +27,10 @@ _LINKER_INPUT = re.compile(r".*\.(?:o|obj|a|lib|l[oa]|dylib|lds?|so(?:\.[\d.]+)?
 
 @dataclass(frozen=True)
 class Compile:
-    """The compiler command for one source file. Never save it, as options may contain secrets."""
+    """The compiler command for one source file.
+
+    Never write it to a profile, because its options may contain secrets.
+    """
 
     program: str
     options: tuple[Argument, ...]  # every argument except the sources, -x and -o
@@ -188,7 +191,8 @@ def _source_languages(
 ) -> dict[int, str | None]:
     """Finds the source files among a compiler's arguments.
 
-    Returns a map from each source's index to the language that `-x` gives it, or to None.
+    Returns {a source's index in `arguments`: its language}. The language is the value of the `-x`
+    option that applies to the source, or None if no `-x` applies.
     """
     languages: dict[int, str | None] = {}
     language = None

@@ -26,8 +26,8 @@ def read_database(path: Path, warn: Callable[[str], None] | None = None) -> list
     """Reads a compilation database, and returns its compiles without launchers such as ccache.
 
     Entries for links and other steps are skipped. If the commands of some sources cannot be parsed,
-    `warn` is called with a message. A compiler whose name does not show whether it is GCC or Clang
-    is run with `--version`.
+    `warn` is called with a message. This may run a compiler with `--version`, if a name such as
+    `c++` does not show whether it is GCC or Clang.
     """
     compiles: list[Compile] = []
     not_understood = []

@@ -38,10 +38,12 @@ def read_dependencies(
 ) -> dict[str, list[str]]:
     """Returns a map from each output of a ninja build to the files that it has to wait for.
 
-    These are its inputs in the build file `name`, and the generated headers that .ninja_deps lists
-    for it. A step can have several outputs, but is timed under only one. `made` holds that one for
-    each step that ran. The step's other outputs are mapped to it, so that a critical path through
-    them includes the step's time.
+    An output waits for its inputs in the build file `name`. It also waits for the generated headers
+    that .ninja_deps lists for it.
+
+    A build step can have several outputs, but ctview records its time under only one of them.
+    `made` lists these timed outputs. Each other output of the step is shown as waiting for the
+    timed output. That way the step's time counts on a critical path through any of its outputs.
     """
     manifest = read_manifest(folder, name)
     # The outputs of one step share one list of inputs, so the list's id identifies the step.

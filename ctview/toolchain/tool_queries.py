@@ -26,9 +26,10 @@ class Answer(NamedTuple):
 
 
 class ToolQueries:
-    """Runs tools to read their output. Use it as a context manager.
+    """Runs queries such as `cc --version`, and captures their output. Use it in a `with` block.
 
-    If the kernel supports Landlock, the tools can write only to the temporary folder `scratch`.
+    If the kernel supports Landlock sandboxing, the tools can write only to the temporary folder
+    `self.scratch`.
     """
 
     def __init__(self, environment: Mapping[str, str]) -> None:

@@ -47,9 +47,9 @@ def read_dwarf(elf: ElfFile, *, split: bool = False) -> Dwarf:
 
 
 class Supplement(NamedTuple):
-    """The contents of `.debug_sup`, DWARF 5's link to a file of shared debug information.
+    """The contents of a `.debug_sup` section, which links to a file of shared DWARF 5 data.
 
-    That supplementary file has a `.debug_sup` section with the same checksum.
+    The section holds a checksum. The linked file has its own `.debug_sup` with the same checksum.
     """
 
     is_this_file: bool
@@ -89,10 +89,10 @@ class SplitFiles:
         self._program = program
 
     def find(self, skeleton: Unit) -> Unit | None:
-        """Returns the full compilation unit for a skeleton unit, from a .dwp or .dwo file.
+        """Returns the full compilation unit that -gsplit-dwarf moved to a .dwo or .dwp file.
 
-        Returns None if there is no such file, or if its unit id shows that it is from another
-        compile.
+        `skeleton` is the stub that was left in the program. Returns None if the file is missing, or
+        if it comes from a different compile (its DWO id does not match).
         """
         name = skeleton.top.text(_DWO_NAME) or skeleton.top.text(_GNU_DWO_NAME) or ""
         if packaged := self._package.get(skeleton.split_id or 0):

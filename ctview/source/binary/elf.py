@@ -48,8 +48,8 @@ def read_elf(
 ) -> ElfContents:
     """Reads the segments, symbols and DWARF of an ELF file and of its separate debug file.
 
-    Debug files are also searched for under `root`, such as /proc/PID/root. `fetch` gets one by
-    build id if none is found. If `lines` is false, DWARF is not read.
+    The debug file is also searched for under `root`, such as /proc/PID/root. If it is not found,
+    `fetch` is called with the build id to download it. If `lines` is false, DWARF is not read.
     """
     with open_regular(path) as stream:
         elf = ElfFile(stream)

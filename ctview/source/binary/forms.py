@@ -61,10 +61,10 @@ class Reader:
         return self.data[start : self.at - 1]
 
     def extent(self) -> tuple[int, int]:
-        """Reads the length field that starts a DWARF unit or table.
+        """Reads the length field that starts a DWARF compilation unit or table.
 
-        Returns the offset at which the unit ends, and the size of offsets in the unit: 4 or 8
-        bytes.
+        Returns (end, offset size). `end` is the position in the section at which the unit or table
+        ends. The offset size is 4 bytes for 32-bit DWARF, and 8 for 64-bit DWARF.
         """
         length, offset_size = self.fixed(4), 4
         if length == 0xFFFFFFFF:

@@ -40,8 +40,9 @@ def is_unoptimized(skeleton: Unit) -> bool:
 def _keeps_variables_in_place(unit: Unit, signs: tuple[int, ...]) -> bool:
     """Returns whether a compilation unit's variables have fixed locations, as they do at -O0.
 
-    The result is False if there are no variables, or if one has a DWARF location list. It is also
-    False if a function or variable has one of `signs`, the DW_AT codes that indicate optimization.
+    `signs` lists DWARF attributes (DW_AT codes) that indicate optimized code. The result is False
+    if any function or variable has one of them. It is also False if a variable has a DWARF location
+    list, or if there are no variables.
     """
     holders = (_NAMESPACE, _MODULE, _FUNCTION, _INLINED, _BLOCK)
     tags, has_frames, has_variables = (_FUNCTION, _PARAMETER, _VARIABLE), False, False

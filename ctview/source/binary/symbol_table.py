@@ -52,7 +52,10 @@ class SymbolTable:
         return None
 
     def addresses_of(self, name: str) -> list[int]:
-        """Returns the addresses of the functions with a name, in any demangler's spelling."""
+        """Returns the addresses of the functions called `name`.
+
+        The name may be written as either the GNU or the LLVM demangler prints it.
+        """
         name = undecorated(name)
         for spelling in (name, name.removeprefix("_")):  # Darwin adds an underscore
             if exact := self._by_spelling.get(_spelling(spelling)):

@@ -130,9 +130,10 @@ class Unit:
 
     @cached_property
     def whole(self) -> Unit | None:
-        """The compilation unit that holds this unit's DWARF entries, or None if that is missing.
+        """The compilation unit that has this unit's full debug information.
 
-        Normally it is this unit. With -gsplit-dwarf it is the matching unit in a .dwo or .dwp file.
+        Normally that is `self`. With -gsplit-dwarf, `self` is only a stub, and the result is read
+        from a .dwo or .dwp file. It is None if that file is missing.
         """
         if self.split_id is None:
             return self

@@ -88,7 +88,8 @@ class SourceFinder:
     def could_be_in(self, name: str, path: Path) -> bool:
         """Returns whether the source file `path` may define the function `name`.
 
-        No other source file is read. With --binary, the answer is always True.
+        This is a quick check that reads only `path`. It always returns True if the user passed
+        --binary.
         """
         from ctview.source.function_names import possible_signatures
 
@@ -98,10 +99,11 @@ class SourceFinder:
             return any(self._search.among(meaning, [path]) for meaning in possible_signatures(name))
 
     def _allowed(self, place: Found | Missing) -> Found | Missing:
-        """Returns `place`, or `Withheld` if the file must not be shown in output that is shared.
+        """Returns the lookup result `place`, or `Withheld` if its source file must not be shown.
 
-        With the option `is_confined`, only files under the current folder or a --source folder may
-        be shown, because a profile from someone else can name any file on this machine.
+        Files are withheld only if the option `is_confined` is set, as it is for output that may be
+        shared. A file must then be under the current folder or a --source folder. The reason is
+        that a profile from someone else can name any file on this machine.
         """
         if isinstance(place, Missing) or not self._options.is_confined:
             return place
@@ -110,7 +112,9 @@ class SourceFinder:
         if any(path.is_relative_to(os.path.realpath(folder)) for folder in folders):
             return place
         return Withheld(
-            "Source is shown only for files under the current folder or --source DIR.", path
+            "Source is shown only for files under the current folder or --source DIR. "
+            "To show this file, pass its folder with --source.",
+            path,
         )
 
     @property

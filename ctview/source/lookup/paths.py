@@ -20,7 +20,7 @@ _USE_COPY = "If you have a copy of the file, pass --map OLD=NEW to say where it 
 
 @dataclass(frozen=True)
 class Matches:
-    """The local files that match a report's path equally well, the most likely first."""
+    """The local files that a source path in a profile may refer to, the most likely first."""
 
     paths: list[Path]
     doubt: str | None = None
@@ -53,7 +53,7 @@ def resolve(path: str, maps: Sequence[tuple[str, str]], places: SearchFolders) -
     if os.path.exists(path):
         return Missing(f"{path} is not a regular file.")
     if is_installed(path):
-        return Missing(f"{path} is a system file that this machine lacks. " + _USE_COPY)
+        return Missing(f"{path} is a system file that is not installed here. " + _USE_COPY)
     return Missing(f"{path} was not found. " + places.advice("Pass --source DIR or --map OLD=NEW."))
 
 

@@ -37,7 +37,10 @@ class Withheld(Missing):
 
 @dataclass(frozen=True)
 class SourceFrame:
-    """The function, file and line of an address or of one inlined call. Each may be unknown."""
+    """The function, source file and line for a code address. Each of them may be unknown.
+
+    An address in inlined code has several frames, one for each level of inlining.
+    """
 
     function: str | None
     file: str | None

@@ -1,4 +1,7 @@
-"""Reads the code sections and DWARF of a program or object file, at consistent addresses."""
+"""Reads the code sections and DWARF of a program or object file.
+
+An object file's DWARF is relocated, so that its addresses match those of the code sections.
+"""
 
 from __future__ import annotations
 

@@ -39,10 +39,10 @@ class Instruction(NamedTuple):
 def instructions(
     code: FileCode, line: int, costs: Mapping[int, float] | None = None
 ) -> list[Instruction]:
-    """Disassembles the machine code of a source line, with `...` where other code intervenes.
+    """Returns the disassembled instructions of one source line.
 
-    `costs` maps each sampled address to its cost. If there is too much code to show, only the
-    sampled instructions are kept.
+    A `...` stands for instructions in between that belong to other lines. `costs` maps each sampled
+    address to its cost. If there is too much code to show, only the sampled instructions are kept.
     """
     costs = costs or {}
     runs = list(_runs(code, sorted(code.spans.get(line, ()))))
@@ -104,7 +104,7 @@ def _run_objdump(code: FileCode, options: list[str]) -> str:
     except ToolError as error:
         if _UNKNOWN_MACHINE not in str(error) or code.machine not in _OBJDUMPS:
             raise
-    hint = "objdump cannot read this processor's code, so install cross binutils for it"
+    hint = "plain objdump cannot read code for this binary's processor, so install cross binutils"
     return run_tool(_OBJDUMPS[code.machine], arguments, install_hint=hint)
 
 

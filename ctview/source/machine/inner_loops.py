@@ -71,10 +71,10 @@ _PATTERNS = {
 
 
 class MachineLoop(NamedTuple):
-    """What one loop in machine code does: its cost, branches, floating-point sums and strides.
+    """A summary of one loop in machine code: its cost, branches, floating-point sums and strides.
 
-    A compiler may emit several such loops for one source loop, such as a vectorized body and a
-    remainder.
+    A compiler may emit several machine loops for one source loop, such as a vectorized loop and a
+    scalar loop for the remaining iterations.
     """
 
     cost: float

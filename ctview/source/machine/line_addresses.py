@@ -77,9 +77,10 @@ def _read(binary: Path, version: int, path: Path, finder: SourceFinder) -> FileC
 
 
 def _spellings(names: set[str], path: Path, finder: SourceFinder) -> set[str]:
-    """Returns the file names from the debug information that refer to the source file `path`.
+    """Returns those of `names`, the paths in a binary's DWARF, that refer to the file `path`.
 
-    An uncertain match is accepted only if it is the only candidate.
+    A name may match only by a guess, for example by its base name alone. Such a name is accepted
+    only if no other name matches, and it could not mean another file.
     """
     real = Path(os.path.realpath(path))
     fits = {}

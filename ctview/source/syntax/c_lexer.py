@@ -40,7 +40,10 @@ def directive_pattern(names: str = r"\w*+") -> re.Pattern[str]:
 
 
 def blanked(text: str) -> str:
-    """Returns a blank replacement for `text` that keeps line numbers: a space and its newlines."""
+    """Returns whitespace to replace `text` with: one space, and as many newlines as `text` has.
+
+    The code that follows thus keeps its line numbers.
+    """
     return " " + "\n" * text.count("\n")
 
 

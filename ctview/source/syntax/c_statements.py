@@ -170,9 +170,10 @@ class _Reader:
             at += 1
 
     def _close(self, end: int) -> int:
-        """Sets the last line of each open loop or branch whose body ends at token index `end`.
+        """Records the last line of the loops and branches whose bodies end at token index `end`.
 
-        Returns the index of the next token to read.
+        Several can end at once, as in `for (...) if (...) x;`. Returns the index of the next token
+        to read.
         """
         words = self._words
         while self._open and not self._open[-1][1] and (head := self._open.pop()[0]):

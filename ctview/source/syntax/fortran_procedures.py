@@ -79,9 +79,10 @@ def _opening(statement: str) -> tuple[str, str] | None:
 
 
 def _define(opened: list[_Unit], last: int | None) -> list[Definition]:
-    """Pops the innermost Fortran program unit from `opened`, as it ends on line `last`.
+    """Pops the Fortran program, module or procedure that ends on line `last` from a stack.
 
-    Returns a definition for each name of that program or procedure, and none for a module.
+    `opened` is the stack of those whose `end` statement has not been read yet. Returns a
+    `Definition` for each name of the popped program or procedure, or an empty list for a module.
     """
     kind, name, line, alias = opened.pop()
     if kind == "module" or not (name or last):

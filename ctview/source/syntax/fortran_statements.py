@@ -29,7 +29,10 @@ _TOKEN = re.compile(r"\w+|\S")
 
 
 def fortran_bodies(text: str, fixed_suffix: bool) -> Iterator[Body]:
-    """Yields the executable statements of each program and procedure."""
+    """Yields the executable statements of each Fortran program and procedure in `text`.
+
+    `fixed_suffix` says whether the file's suffix suggests fixed-form source.
+    """
     lines = text.lower().split("\n")
     all_statements = list(statements(lines, fixed_suffix))
     starts = sorted({number for number, _, _ in all_statements})
@@ -48,7 +51,10 @@ def fortran_bodies(text: str, fixed_suffix: bool) -> Iterator[Body]:
 
 
 def fortran_loops(text: str, fixed_suffix: bool) -> list[range]:
-    """Returns the line range of each DO loop whose end was found, outer loops first."""
+    """Returns the line range of each Fortran DO loop whose end was found, outer loops first.
+
+    `fixed_suffix` says whether the file's suffix suggests fixed-form source.
+    """
     lines, reader = text.lower().split("\n"), _Reader("")
     for number, shape, written in statements(lines, fixed_suffix):
         reader.read(shape, written, number, number, lines[number - 1])

@@ -59,8 +59,8 @@ def include_lines(text: str, *, only_certain: bool = False) -> Iterator[IncludeL
 def include_line(lines: Sequence[str], header: str) -> int | None:
     """Returns the number of the line that includes a header, or None if no line does.
 
-    An `#include` matches if the name in it is the end of the path `header`. If several match, the
-    one with the longest name wins, and among those the first.
+    `header` is a path, and an `#include` matches if it names the end of that path. For example,
+    `#include "b/c.h"` matches `/a/b/c.h`. The longest match wins, and the first line wins a tie.
     """
     wanted = "/" + header.replace("\\", "/")
     best, longest = None, 0

@@ -30,8 +30,8 @@ def _blank(match: re.Match[str]) -> str:
 def _without_directives(text: str) -> str:
     """Returns the source with its preprocessor directives blanked.
 
-    The code of every `#if` branch is kept, except for `#if 0` and for `#elif` and `#else` branches
-    that would unbalance the braces.
+    The code inside `#if` branches is kept, with two exceptions. `#if 0` blocks are removed. An
+    `#elif` or `#else` branch is removed if keeping it would leave the braces unbalanced.
     """
     pieces: list[str] = []
     branches: list[tuple[int, int, str]] = []  # first piece, brace depth there, kind of branch

@@ -34,9 +34,10 @@ def reduction(
 ) -> Reduction | None:
     """Returns an `omp simd reduction` pragma for a loop that only adds up sums, or None.
 
-    The pragma promises that the iterations are otherwise independent. So the result is None if the
-    loop stores anything else, or calls a function that might. In Fortran a call looks like an array
-    element, so `functions` lists the names of the file's functions.
+    The pragma is valid only if the iterations are independent apart from the sums. So the result is
+    None if the loop writes to other memory, or calls a function that might do so. `functions` names
+    the functions that the source file defines. It is needed for Fortran, where a call looks like an
+    array element.
     """
     if not (counter_of(loop, is_fortran) if is_fortran else _COUNTED.match(" ".join(loop.words))):
         return None
