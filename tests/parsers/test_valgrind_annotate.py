@@ -183,7 +183,7 @@ def test_the_sample_points_at_its_source():
     document = ctview_json("report", sample("valgrind-annotate"), "--json")
     assert document["views"]["functions"][0]["name"] == "next"
     assert document["views"]["lines"][0]["name"] == "collatz.c:6"
-    assert "No line of it" not in document["findings"][0]["advice"]
+    assert "No line of this function" not in document["findings"][0]["advice"]
 
 
 @pytest.fixture

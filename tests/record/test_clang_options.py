@@ -19,7 +19,7 @@ from tests.support import need_tool
 
 pytestmark = pytest.mark.real_tools
 
-NO_CLANG = "ctview cannot tell from the command that it runs Clang"
+NO_CLANG = "ctview found no sign that the build command runs Clang"
 SHELL = "a build step uses shell syntax that ctview cannot check"
 REGENERATES = "build.ninja is out of date, so its commands may change"
 PROJECT = {
@@ -130,7 +130,10 @@ def test_wrappers_and_other_modes_of_clang():
     os.symlink(need_tool("clang-19"), "clang-cl")
     write_manifest(":")
     assert reason("./clang -c a.c") == "clang is a script"
-    assert reason("./clang-cl -c a.c") == "clang-cl is not known to be unaffected by -ftime-trace"
+    assert (
+        reason("./clang-cl -c a.c")
+        == "ctview cannot verify that -ftime-trace has no effect on clang-cl"
+    )
     assert reason("./ninja") == NO_CLANG
 
 
@@ -152,7 +155,7 @@ def test_ccache_must_only_run_the_compiler():
     assert reason("./clang-19 -c a.c") is None
     assert (
         reason("ninja", CCACHE_PREFIX="distcc")
-        == "ccache is configured to do more than run the compiler"
+        == "ccache is enabled, or its configuration changes how the compiler is run"
     )
 
 
@@ -163,8 +166,11 @@ def test_ccache_must_only_run_the_compiler():
         ("gcc -O2 -c b.c", None),
         ("gcc -wrapper ./x -c b.c", "-wrapper ./x is not known to be harmless with -ftime-trace"),
         ("clang-14 -c b.c", "clang-14 is Clang 14"),
-        ("python3 generate.py", "python3 is not known to be unaffected by -ftime-trace"),
-        ("ulimit -f 20 && clang-19 -c b.c", "ulimit is not known to be unaffected by -ftime-trace"),
+        ("python3 generate.py", "ctview cannot verify that -ftime-trace has no effect on python3"),
+        (
+            "ulimit -f 20 && clang-19 -c b.c",
+            "ctview cannot verify that -ftime-trace has no effect on ulimit",
+        ),
         ("clang-19 -c b.c $$FLAGS", SHELL),
         ("clang-19 -c b.c 2>log", SHELL),
     ],
@@ -190,14 +196,16 @@ def test_steps_that_ninja_does_not_list():
     write_manifest(":", f"{generator}build checked: phony o/a.o |@ made.h\n")
     assert (
         reason("ninja checked")
-        == "build.ninja uses validations or dyndep files, which can add unlisted steps"
+        == "build.ninja uses validations or dyndep files, which can add steps that "
+        "`ninja -t commands` omits, so ctview cannot check them"
     )
     write_manifest("clang-19 -c b.c", f" depfile = b.d\n{generator}")
     assert reason("ninja last") is None
     write(".", {"b.d": "last: made.h\n"})
     assert (
         reason("ninja last")
-        == "a depfile may make ninja run a step that is not listed for these targets"
+        == "a depfile may make ninja run a step that `ninja -t commands` omits, so ctview "
+        "cannot check that step"
     )
     write_manifest(":", "build build.ninja: run\n line = ./configure\n")
     assert reason("ninja last") == "an unrecognized command generates build.ninja"
@@ -217,7 +225,7 @@ def test_a_cmake_project(build_type):
     assert reason("cmake --build build --target a d -- -k 0") is None
     assert (
         reason("cmake --build build --target a stamp")
-        == "cd is not known to be unaffected by -ftime-trace"
+        == "ctview cannot verify that -ftime-trace has no effect on cd"
     )
     assert reason("ninja -C build -t clean") == NO_CLANG
     subprocess.run(["ninja", "-C", "build"], check=True, capture_output=True)
@@ -234,7 +242,10 @@ def test_a_meson_project(options):
     configure(f"meson setup build {options}")
     assert reason("meson compile -C build -j 2") is None
     assert reason("meson compile -C build a") == NO_CLANG
-    assert reason("ninja -C build test") == "meson is not known to be unaffected by -ftime-trace"
+    assert (
+        reason("ninja -C build test")
+        == "ctview cannot verify that -ftime-trace has no effect on meson"
+    )
     os.utime("meson.build", (4e9, 4e9))
     assert reason("ninja -C build") == REGENERATES
 

@@ -94,7 +94,7 @@ def test_a_prompt_can_be_left_for_the_tables_and_answered_later():
     with Terminal(f"{CTVIEW} record --no-lines -- sh -c '{ASK}'", cwd=".") as terminal:
         terminal.wait("Ctrl-] returns to the tables", "Overwrite? [Y/n]")
         terminal.press("C-]")
-        terminal.wait("sh waits for input; t gives it the terminal")
+        terminal.wait("sh waits for input; press t to give it the terminal")
         terminal.press("b")
         terminal.wait("what the command printed", "Overwrite? [Y/n]")
         terminal.press("t")

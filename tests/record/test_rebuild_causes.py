@@ -157,7 +157,7 @@ def test_a_header_that_every_build_writes(folder):
     touch(folder)
     profile = recorded(["make"])
     assert causes(profile)["a.c"] == {"build/gen.h (written during the build)"}
-    assert "only if it differs" in finding(profile).action
+    assert "only if its content changed" in finding(profile).action
 
 
 def test_a_compile_that_the_edit_broke(folder):

@@ -129,7 +129,7 @@ async def test_the_jobs_view_shows_who_held_the_build_up(build):
     assert (plan.length, plan.widest, plan.alone) == (12, 2, {0: 0, 1: 0, 2: 5})
     async with opened(build) as app:
         await app.choose("Jobs")
-        assert "one alone for 5.00 s (42%)" in app.text("main")
+        assert "only 1 job for 5.00 s (42%)" in app.text("main")
         bars = {name: line for line in app.lines("main") for name in app.names if name in line}
         assert "▓" in bars["c.cpp"]
         assert bars["a.cpp"].count("█") > bars["a.cpp"].count("▓")

@@ -126,10 +126,10 @@ def test_lines_stay_that_change_the_code_or_that_the_header_needs(tmp_path, comp
     )
     found = tuned(build)
     assert found["details"] == ['inc/shared.h:5: Remove #include "unused.h".']
-    assert '"inlines.h" on line 2 stays. Without the line, the object code of' in reasons(found)
-    assert '"switch.h" on line 3 stays. Without the line, the object code of' in reasons(found)
+    assert '"inlines.h" on line 2 stays. Without the #include, the object code of' in reasons(found)
+    assert '"switch.h" on line 3 stays. Without the #include, the object code of' in reasons(found)
     assert (
-        '"type.h" on line 4 stays. Without the line, inc/shared.h does not compile alone'
+        '"type.h" on line 4 stays. Without the #include, inc/shared.h does not compile alone'
         in reasons(found)
     )
 

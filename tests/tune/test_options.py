@@ -142,7 +142,7 @@ def test_lld_is_not_used_under_the_lto_of_gcc(tmp_path):
     result = tune(build, {"-fuse-ld=lld": 1, "-fuse-ld=gold": 5}, "--only", "linker")
     told = details(result, "linker")
     assert "lld: it cannot run GCC's" in told
-    assert "gold: with -flto the links cannot be compared" in told and not result["commands"]
+    assert "gold: with -flto, ctview cannot verify" in told and not result["commands"]
 
 
 def test_a_linker_that_exports_other_symbols_is_passed_over(tmp_path):
@@ -163,9 +163,9 @@ def test_each_remedy_says_why_it_has_nothing_to_try(tmp_path):
     build = Planted(tmp_path, FILES, TWO).build()
     result = tune(build, {"-c": 10, "libone.a": 0.03}, "--only", "debug-info,flags,linker")
     assert [entry["details"] for entry in result["remedies"]] == [
-        ["No target has full debug information in all its files."],
-        ["No file is optimized at compile time, as with -O0 or -flto."],
-        ["Links take only 0.1% of the build."],
+        ["No target has full debug information in all its files, so there is none to reduce."],
+        ["No file is optimized at compile time (-O0 or -flto), so there is nothing to reduce."],
+        ["Links take only 0.1% of the build's CPU time, so no other linker was tried."],
     ]
 
 

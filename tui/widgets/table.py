@@ -334,10 +334,6 @@ class Table(Picture):
         Columns are added in order of priority, as long as they leave room for the rows' names. The
         column by which the table is sorted is always shown. So is any column of priority
         `ESSENTIAL`, even if the names must be shortened.
-
-        Columns are added in order of priority, as long as they leave room for the rows' names. The
-        column by which the table is sorted is always shown. So is any column of priority
-        `ESSENTIAL`, even if the names must be shortened.
         """
         sheet, columns = self.shown.sheet, self.shown.sheet.columns
         if not columns:
