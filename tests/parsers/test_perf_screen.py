@@ -231,7 +231,8 @@ def test_with_no_heading_the_figures_show_which_is_the_self_cost(f, g, total, fo
 
 
 @pytest.mark.parametrize(
-    ("gap", "cost", "doubt"), [("   ", 50, "Overhead"), ("     ", 2, ""), (" ", 2, "group")]
+    ("gap", "cost", "doubt"),
+    [("   ", 50, "Overhead"), ("     ", 2, ""), (" ", 2, "different perf events")],
 )
 def test_where_the_figures_allow_both_the_spacing_decides_or_a_warning_says_so(gap, cost, doubt):
     profile = load(f"50.00%{gap}2.00%  a  a  [.] f\n30.00%{gap}1.00%  a  a  [.] g\n")

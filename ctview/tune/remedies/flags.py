@@ -32,7 +32,7 @@ from ctview.tune.project import CMAKE, Source
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.trials import Stage, Trials
 
-CHECKED = "Each file compiled with the option chosen for it. Not checked: the program's speed."
+CHECKED = "Each file compiles without error with its new option. Not checked: the program's speed."
 PRICE = "The code of these files may run slower, and they use no unity file or precompiled header."
 _MOST_FILES = 5
 _FOR_FINDING = 0.3  # the fraction of the budget for timing sources whose cost is estimated

@@ -268,7 +268,7 @@ def test_torn_samples_are_counted_and_keep_only_their_phase(tmp_path, monkeypatc
     monkeypatch.setattr(reader.Instantiations, "walk", torn)
     sampled = with_header(tmp_path, "int size = Work<12, 1>::size;")
     assert (sampled.first("phases"), sampled.first("passes")) == ("phase parsing", "(unaccounted)")
-    assert re.search(r"not be attributed; [1-9]\d* samples? caught GCC", sampled.summary)
+    assert re.search(r"any source code; [1-9]\d* samples? caught GCC", sampled.summary)
 
 
 @pytest.mark.real_tools

@@ -185,7 +185,7 @@ def test_shares_agree_with_perf_events_that_see_the_kernel(
 
 def test_pauses_work_when_all_threads_share_one_cpu_with_ctview(mixtures, recorded):
     one_cpu = [need_tool("taskset"), "-c", min(os.sched_getaffinity(0)), *WAYS["pauses"]]
-    report = recorded(one_cpu, mixtures, "threads", 2)
+    report = recorded(one_cpu, mixtures, "threads", 6)  # one CPU gives few samples a second
     assert part(report, "compute") == pytest.approx(0.75, abs=0.15)
     assert part(report, "compute_briefly") == pytest.approx(0.25, abs=0.15)
 
