@@ -86,9 +86,10 @@ def _largest_cost(
 
 
 def costliest_phase(profile: Profile, *, only_if_slow: bool = False) -> Finding | None:
-    """Returns a finding for a compile's costliest phase, even if its cost is normal.
+    """Returns a finding for a compile's costliest phase, even if that phase's cost is normal.
 
-    Returns None if the profile has no compiler timings.
+    Returns None if the profile has no compiler timings. If `only_if_slow` is set, also returns None
+    for a quick compile or build.
     """
     if not _has_compiler_timings(profile):
         return None

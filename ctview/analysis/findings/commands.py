@@ -1,6 +1,6 @@
 """Builds the shell commands that ctview suggests to the user as the next step of a finding.
 
-A part that ctview does not know is written as a placeholder in capitals, such as BUILD_COMMAND.
+If ctview does not know part of a command, it writes a placeholder such as BUILD_COMMAND.
 """
 
 import os
@@ -45,7 +45,8 @@ def path_word(path: str) -> str:
 def input_words(profile: Profile, finder: SourceFinder | None = None) -> str:
     """Returns the shell-quoted arguments that make ctview open a profile's input files again.
 
-    Returns "" if the input cannot be reopened (a pipe or a live process), or is over four files.
+    Returns "" if the input cannot be reopened, such as a pipe or a live process. Also returns "" if
+    there are more than four input files.
     """
     paths = [path for path in profile.inputs if path.endswith(".ctv")] or profile.inputs
     if profile.scope or not 0 < len(paths) <= _MOST_INPUTS:
@@ -62,7 +63,7 @@ def metric_option(profile: Profile, metric: str | None) -> str:
 
 
 def why(profile: Profile, header: str) -> str:
-    """Returns the `ctview why` command that lists the files that include a header."""
+    """Returns the `ctview why` command for a header. It shows which files include the header."""
     return f"ctview why {path_word(header) or 'HEADER'} {input_words(profile)}".rstrip()
 
 
@@ -82,11 +83,10 @@ def record_build(profile: Profile) -> str:
 
 
 def _on_clean_build(profile: Profile, command: str) -> str:
-    """Returns the shell line `COMMAND -- BUILD`, where BUILD repeats the profiled build.
+    """Returns a shell line that runs a ctview command on the profiled build: `COMMAND -- BUILD`.
 
-    For a ninja build, the line first cleans the build, because an up-to-date build would do
-    nothing. For any other build, the real command is unknown, so the line has the placeholder
-    BUILD_COMMAND.
+    For a ninja build, the line cleans first, because an up-to-date build would do nothing. For
+    other builds, ctview does not know the build command, so BUILD is the placeholder BUILD_COMMAND.
     """
     if ninja := _ninja_command(profile):
         return f"{ninja} -t clean && {command} -- {ninja}"
@@ -108,7 +108,10 @@ def _ninja_command(profile: Profile) -> str | None:
 
 
 def _database_folder(profile: Profile) -> str:
-    """Returns the directory of the profiled build's compile_commands.json, or "" if uncertain."""
+    """Returns the directory that holds the profiled build's compile_commands.json.
+
+    Returns "" if no such file is found, or if several files could be the right one.
+    """
     paths = (unit.facts.get(NINJA_LOG) or unit.facts.get(TRACE) for unit in profile.units)
     if path := next(filter(None, paths), None):
         folder = os.path.dirname(path).partition("CMakeFiles")[0]

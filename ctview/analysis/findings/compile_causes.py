@@ -1,7 +1,7 @@
 """Finds out why one translation unit is slow to compile.
 
-A group of related compiler passes, such as register allocation, counts as a cause if it takes a far
-larger fraction of the compile time than it does for ordinary code.
+Related compiler passes, such as those for register allocation, are judged as a group. A group
+counts as a cause if its share of the compile time is far larger than usual.
 """
 
 from __future__ import annotations
@@ -69,10 +69,10 @@ def _stands_out(
 
 
 def unlisted_time(job: CompileTimes) -> float:
-    """Returns the part of a GCC -ftime-report's total, in seconds, that none of its rows lists.
+    """Returns the seconds that a GCC -ftime-report counts in its total but in none of its rows.
 
-    Returns 0 for other kinds of input. If the input is only an excerpt of a report, all of this
-    time may belong to a single pass whose row was cut off.
+    Returns 0 for other kinds of input. The input may be only an excerpt of a report. In that case,
+    all the unlisted time could belong to a single pass whose row was cut off.
     """
     is_table = job.is_gcc and job.is_time_report
     listed = sum_of([row for row in job.rows("passes") if row.name != UNACCOUNTED])
@@ -141,8 +141,8 @@ def _back_end(job: CompileTimes) -> list[TimedEntry]:
 def _largest_function(job: CompileTimes) -> TimedEntry | None:
     """Returns the function that takes longest to compile, or None if none is unusually slow.
 
-    The function's time is capped at the part of the compile that is spent outside the front end and
-    outside debug information.
+    The returned time has an upper limit: the compile's total time, minus the time spent in the
+    front end and on debug information.
     """
     elsewhere = ("front-end", "templates", "constexpr", "lookup", "variable-tracking", "debug-info")
     for row in job.generated_functions(1):
@@ -201,9 +201,10 @@ def _huge_function(job: CompileTimes) -> Slowdown | None:
     def exceeds(some: list[TimedEntry], usual: float) -> bool:
         """Returns whether a group of compiler passes takes an unusually large part of the time.
 
-        `some` is the group. `usual` is the largest fraction of the back end's time that it takes on
-        ordinary code. The excess must be larger than the sampling error. GCC's timer `callgraph
-        construction` is left out, because it also counts deferred template instantiation.
+        `some` lists the group's passes. `usual` is the group's largest share of back-end time on
+        ordinary code. The group must exceed that share by more than the sampling error. GCC's timer
+        `callgraph construction` is left out, because it also counts deferred template
+        instantiation.
         """
         time = sum(row.time for row in some if row.name != "callgraph construction")
         return time - sqrt(time * _TICK) > usual * (whole + unlisted_time(job))

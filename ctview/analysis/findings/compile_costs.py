@@ -45,7 +45,7 @@ def time_of(unit: Unit) -> float:
 
 
 def is_fully_timed(unit: Unit) -> bool:
-    """Returns whether `time_of(unit)` covers all of a build job, rather than a part of it."""
+    """Returns whether a build job's measured time covers the whole job, not just a part of it."""
     return next((metric for metric in METRICS if metric in unit.total), None) not in unit.partial
 
 
@@ -81,8 +81,8 @@ class CompileTimes:
     def title_end(self) -> str:
         """Returns the text that ends a finding's title: " (user time)." or just ".".
 
-        The longer text is used when the finding quotes user time but ctview's tables are sorted by
-        another metric. That happens with -ftime-report output, which is sorted by wall time.
+        The note is added if the finding quotes user time but ctview's tables show another metric by
+        default. For example, the tables of a -ftime-report are sorted by wall time.
         """
         return " (user time)." if self.metric == "user" != self.profile.metric else "."
 
@@ -145,9 +145,9 @@ class CompileTimes:
         ]
 
     def generated_functions(self, most: int) -> list[TimedEntry]:
-        """Returns up to `most` functions that take longest to compile, the slowest first.
+        """Returns the functions that take longest to compile, the slowest first.
 
-        For MSVC, only the time in the back end counts.
+        `most` limits how many are returned. For MSVC, only the time in the back end counts.
         """
         return self.rows("functions", metric="backend" if self.is_msvc else "", most=most)
 

@@ -46,8 +46,8 @@ _FRONT_FAMILIES = ("front-end", "templates", "constexpr", "lookup")
 def compile_findings(profile: Profile) -> list[Finding]:
     """Returns one finding for each cause of slow compiles, such as templates or headers.
 
-    Each finding describes the translation unit that the cause slows most. A further finding is
-    added if the compiler spends most of its time waiting rather than running.
+    A cause may affect several translation units. Its finding describes the worst affected one. A
+    further finding is added if the compiler spends most of its time waiting rather than running.
     """
     units = profile.units
     timed = _timed_units(profile)
@@ -89,8 +89,8 @@ def _timed_units(profile: Profile) -> list[int]:
 def lacks_compiler_timings(job: CompileTimes) -> bool:
     """Returns whether a job has no times for compiler passes, phases, headers or templates.
 
-    A link has none. Nor does a profile of a running program, which appears as a job if the user
-    opens it together with compile-time reports.
+    For example, a link job has no such times. Neither does a profile of a running program. ctview
+    treats that profile as a job if the user opens it together with compile-time reports.
     """
     return not any(job.places.get(view) for view in ("passes", "phases", "headers", "templates"))
 
@@ -153,7 +153,7 @@ def _culprits(cause: Slowdown, job: CompileTimes) -> list[TimedEntry]:
     """Returns the headers, templates, functions or lines most responsible for a compile's slowdown.
 
     `cause.culprits` names the tables to search, in order. The rows come from the first table that
-    accounts for enough of the slowdown's time. Returns [] if none does.
+    accounts for enough of the slowdown's time. Returns [] if no table accounts for enough.
     """
     for view in cause.culprits:
         rows = job.rows(view, inclusive=view == "headers", most=_SHOWN_ROWS)
@@ -241,9 +241,10 @@ def _may_optimize_fully(job: CompileTimes) -> bool:
 
 
 def _may_include_debug_info(job: CompileTimes) -> bool:
-    """Returns whether time counted as template instantiation may include writing debug info.
+    """Returns whether the time reported for templates might include time spent on debug info.
 
-    That can happen when `ctview record` profiles GCC with -g2 or higher, or with unknown flags.
+    This is possible only in a GCC profile from `ctview record`. The compile must have used -g2 or
+    higher, or its flags must be unknown.
     """
     if not job.is_gcc or job.is_time_report:
         return False
@@ -279,9 +280,10 @@ def _waiting(job: CompileTimes, stakes: list[float]) -> Iterator[Finding]:
 
 
 def leading_phase(profile: Profile, *, only_if_slow: bool = False) -> Finding | None:
-    """Returns a finding for the costliest compiler phase of the slowest compile.
+    """Returns a finding for the costliest compiler phase of the slowest compile, or None.
 
-    If no single compile is slow, the finding is about the sum of all compiles.
+    If no single compile is slow, the finding is about the sum of all compiles. If that sum is also
+    small and `only_if_slow` is set, the result is None.
     """
     units = profile.units
     timed = _timed_units(profile)
@@ -321,9 +323,9 @@ def _is_front_end(name: str, view: str) -> bool:
 
 
 def _front_end_code(job: CompileTimes) -> list[TimedEntry]:
-    """Returns up to three templates that take the compiler's front end longest.
+    """Returns the three templates, at most, that cost the compiler's front end the most time.
 
-    Returns headers instead for MSVC, and for a report that only summarizes a whole build.
+    Returns headers instead if the compiler is MSVC, or if the report only summarizes a whole build.
     """
     if job.is_msvc or WHOLE_BUILD in job.unit.facts:
         return job.rows("headers", inclusive=True, most=3)

@@ -64,11 +64,11 @@ _CASES = (
 
 
 def twice_findings(profile: Profile) -> Iterator[Finding]:
-    """Yields the finding `compiled-twice` if a build spends long recompiling the same sources.
+    """Yields the finding `compiled-twice` if a build wastes much time recompiling the same sources.
 
-    A source may be compiled again for three reasons. The same effective flags may simply be used
-    twice. libtool may repeat the compile without -fPIC. Or the source may be in both a static and a
-    shared library. The reported saving counts only the costliest of these reasons.
+    Three causes are recognised. (1) The build compiles a source twice with equivalent flags. (2)
+    libtool compiles it both with and without -fPIC. (3) It belongs to both a static and a shared
+    library. The reported saving counts only the costliest cause.
     """
     whole = sum(map(time_of, profile.units))
     by_kind: defaultdict[str, list[Unit]] = defaultdict(list)

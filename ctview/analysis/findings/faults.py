@@ -51,9 +51,10 @@ _RECORD = "ctview record -- PROGRAM"
 
 
 def fault_findings(profile: Profile) -> list[Finding]:
-    """Returns a finding for each pattern of page faults seen, such as steady memory growth.
+    """Returns a finding for each pattern in the page faults, such as steady memory growth.
 
-    If several processes show the same pattern, the finding describes the one that loses most time.
+    If several processes show the same pattern, the finding describes the process that loses the
+    most time.
     """
     processes = [timeline for timeline in profile.timelines if timeline.pid and timeline.times]
     by_id: dict[str, list[tuple[Finding, Timeline]]] = {}

@@ -41,10 +41,11 @@ class FaultLocation:
 def fault_location(profile: Profile, metric: str, faults: float) -> FaultLocation:
     """Returns the source line and memory mapping with the most minor or major faults.
 
-    `faults` is the number of faults that the caller wants to locate, such as those of one process
-    in one period. The profile has only whole-run totals for each line and mapping, over all
-    processes. So the result's `place` and `in_file` are set only if those totals prove that at
-    least half of `faults` happened there.
+    `metric` selects minor or major faults. `faults` is the number of faults to locate, such as
+    those of one process in one period. However, the profile only has each line's and mapping's
+    total for the whole run and all processes. The result's `place` (the line) is set only if the
+    totals prove that the line has at least half of `faults`. The same rule applies to `in_file`
+    (whether the mapping is a file).
     """
     total = profile.total.get(metric, 0)
     line, mapping = _top(profile, "lines", metric), _top(profile, "mappings", metric)
@@ -127,8 +128,9 @@ def describe_bursts(bursts: list[FaultInterval]) -> str:
 def reads_of(steps: list[FaultInterval], page: int) -> DiskReads:
     """Returns how many bytes a process read from storage per major fault, with text for the user.
 
-    The kernel's count of bytes read includes read() calls as well as page faults. So the text gives
-    only an upper bound, unless other counters show that read() calls read little.
+    `page` is the page size in bytes. The kernel counts the bytes of page faults and of read() calls
+    together, so the text usually gives only an upper bound. It gives a definite figure if other
+    counters show that the read() calls fetched few bytes.
     """
     measured = [step for step in steps if known(step.read)]
     read, faults = sum(step.read for step in measured), sum(step.major for step in measured)
@@ -154,9 +156,11 @@ def reads_of(steps: list[FaultInterval], page: int) -> DiskReads:
 
 
 def disk_advice(profile: Profile, where: FaultLocation, reads: DiskReads) -> tuple[str, Advice]:
-    """Returns (a sentence on the order in which a mapped file is read, advice for that order).
+    """Describes the order in which a program reads a mapped file, and advises how to speed it up.
 
-    The file is the one with the most major faults. The sentence is empty if the order is unknown.
+    The file is the one with the most major faults. Returns (description, advice). The description
+    is one or two sentences, such as "That file is read in order, with a fault for each page." It is
+    empty if the order is unknown.
     """
     access = _access(profile, where)
     if access is None or where.mapping is None:

@@ -128,7 +128,7 @@ def steps_of(timeline: Timeline) -> list[FaultInterval]:
 def coarser(steps: list[FaultInterval], seconds: float) -> list[FaultInterval]:
     """Merges consecutive sampling intervals until each lasts at least `seconds`.
 
-    The page-fault patterns that are found then do not depend on the user's --interval.
+    This makes the detection of page-fault patterns independent of the user's --interval.
     """
     joined: list[FaultInterval] = []
     for step in steps:
@@ -186,8 +186,8 @@ class FaultPatterns:
     def level(self, name: str, steps: list[FaultInterval]) -> float | None:
         """Returns the median of the measurement `name`, such as RSS, over some sampling intervals.
 
-        ctview may have merged some samples to save memory. Those are less exact, so they are used
-        only if there are no others. Returns None if there are no values.
+        To save memory, ctview may have merged some samples. Merged samples are less exact, so they
+        are used only if no unmerged ones exist. Returns None if there are no values.
         """
         column = self.timeline.series.get(name)
         exact = [step for step in steps if not step.is_thinned] or steps
@@ -208,7 +208,10 @@ class FaultPatterns:
         return bursts
 
     def _major(self) -> list[FaultInterval]:
-        """Returns the sampling intervals with major faults, or [] if those are few and brief."""
+        """Returns the sampling intervals that have a high rate of major faults.
+
+        Returns [] if the faults are few and do not continue for long.
+        """
         busy = [step for step in self._steps if step.major >= _MAJOR_RATE * step.length]
         fast = (step for step in self._fine if step.major >= _MAJOR_RATE * step.length)
         steps = _without_slow_intervals([step for step in fast if step.length > 0])
@@ -220,9 +223,10 @@ class FaultPatterns:
         return steps if lasts else []
 
     def rise_beneath(self, steps: list[FaultInterval]) -> float:
-        """Returns the bytes by which memory grew over some intervals, or 0 unless it grew steadily.
+        """Returns how many bytes memory grew by during the sampling intervals `steps`.
 
-        This finds a leak that is hidden by repeated freeing and allocating.
+        Returns 0 if the growth was not steady. This reveals a leak even if the program also frees
+        and allocates memory repeatedly.
         """
         name = RSS_ANON if RSS_ANON in self.timeline.series else RSS
         third = len(steps) // 3
@@ -269,9 +273,9 @@ class FaultPatterns:
         return self._explains(step.gained, step)
 
     def _rises(self, steps: list[FaultInterval]) -> tuple[list[FaultInterval], list[FaultInterval]]:
-        """Splits the sampling intervals in which memory grew into two lists.
+        """Splits the sampling intervals in which memory grew into (lasting, temporary) growth.
 
-        The first has the lasting growth, and the second the growth that is repeatedly freed again.
+        Growth is temporary if the program repeatedly allocates memory and then frees it again.
         """
         teeth: list[list[FaultInterval]] = []
         run: list[FaultInterval] = []
@@ -294,11 +298,11 @@ class FaultPatterns:
     def _if_sustained(
         self, steps: list[FaultInterval], amounts: list[float], least: float
     ) -> list[FaultInterval]:
-        """Returns `steps` if the page-fault pattern seen in those sampling intervals is lasting.
+        """Returns the sampling intervals `steps` if their page-fault pattern persists, or else [].
 
-        Returns [] if the pattern is a one-off event, belongs to the program's start-up, or is too
-        small. `amounts` has each interval's faults or bytes. The pattern is too small if they add
-        up to less than `least`.
+        A pattern is rejected if it is a one-off event, belongs to the program's start-up, or is too
+        small. `amounts` has each interval's faults or bytes. "Too small" means `sum(amounts) <
+        least`.
         """
         if len(steps) < 2 or sum(amounts) < least:
             return []

@@ -46,11 +46,11 @@ class HotLoop(NamedTuple):
 
 
 def own_binaries(profile: Profile, finder: SourceFinder) -> Iterator[tuple[Path, dict[int, float]]]:
-    """Yields (path, CPU seconds by code address) for each profiled executable that the user built.
+    """Yields (path, {code address: CPU seconds}) for each profiled executable that the user built.
 
-    If --binary was given, only that file is considered. Otherwise each program that `ctview record`
-    profiled is considered, unless it has changed on disk since. The dict is empty if no addresses
-    were sampled.
+    If --binary was given, only that file is considered. Otherwise the candidates are the programs
+    that `ctview record` profiled. A program is skipped if its file has changed since the recording.
+    The dict is empty if no addresses were sampled.
     """
     paths = [finder.binary] if finder.binary else [Path(built.path) for built in profile.programs]
     for path in dict.fromkeys(paths):

@@ -45,7 +45,10 @@ def time_metric(profile: Profile) -> str | None:
 
 
 def is_idle(profile: Profile) -> bool:
-    """Returns whether a program was running, or ready to run, for under a fifth of the time."""
+    """Returns whether a program was idle for over four fifths of its run.
+
+    Time spent waiting for a free CPU does not count as idle.
+    """
     run = max((unit.duration for unit in profile.units), default=0.0)
     return profile.total.get("cpu", run) + profile.total.get(RUNNABLE, 0) < _LEAST_BUSY * run
 
@@ -104,9 +107,10 @@ def largest_function(
 
 
 def costliest(profile: Profile, view: str, metric: str, most: int = _EXAMINED) -> list[int]:
-    """Returns up to `most` rows of the table `view` with the highest self cost, costliest first.
+    """Returns the rows of the table `view` that have the highest self cost, costliest first.
 
-    Each is an index in `profile.entries`. Placeholder rows such as `[unknown]` are left out.
+    Each row is an index in `profile.entries`. `most` limits how many are returned. Placeholder rows
+    such as `[unknown]` are left out.
     """
     rows, entries = profile.views.get(view, ()), profile.entries
     column = entries.costs.take(rows).own.get(metric)

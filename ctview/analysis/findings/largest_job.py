@@ -46,8 +46,9 @@ def largest_job(
 ) -> Finding | None:
     """Returns the finding `largest-cost` for the compile or link that delays a build most.
 
-    Returns None if a finding in `found` already explains that job's time. Also returns None if the
-    job is not much slower than the others, unless `even_if_usual` is set.
+    Returns None if a finding in `found` already explains that job's time. By default, also returns
+    None if the job is not much slower than the others. With `even_if_usual`, such a job is still
+    reported for a long build.
     """
     units = profile.units
     jobs = {n: work_of(unit) for n, unit in enumerate(units) if _is_job(unit)}
@@ -145,9 +146,9 @@ def _split(name: str) -> Advice:
 def _costly_library(job: CompileTimes) -> tuple[str, Advice] | None:
     """Returns (explanation, advice) if one library template takes much of a compile, or else None.
 
-    The template's time is that of parsing its header, instantiating it and compiling its functions.
-    A profile does not link functions to templates, so a library function counts if its name
-    contains the header's name, such as `regex`.
+    The template's time has three parts: parsing its header, instantiating it and compiling its
+    functions. A profile does not say which functions belong to a template. So a library function is
+    counted if its name contains the header's name, such as `regex`.
     """
     profile, rows = job.profile, _code_rows(job)
     if not rows["instantiations"]:

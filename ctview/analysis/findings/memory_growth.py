@@ -1,6 +1,6 @@
-"""Finds the code that makes a program's resident memory keep growing, as a leak does.
+"""Finds the code responsible when a program's resident memory keeps growing, as in a leak.
 
-That code need not be the code with the most page faults.
+This can differ from the code with the most page faults.
 """
 
 from __future__ import annotations
@@ -34,7 +34,10 @@ _UNPLACED = (
 
 
 def growth_findings(profile: Profile, activity: Activity) -> Iterator[Finding]:
-    """Yields a finding, with the source lines, if anonymous memory grew steadily until the end."""
+    """Yields a finding if a program's anonymous memory grew steadily until the end of the run.
+
+    The finding names the source lines or functions that caused the growth.
+    """
     unit, rate = profile.units[0], profile.total.get(RESIDENT_GROWTH, 0.0)
     if unit.duration < _LEAST_TIME or rate * unit.duration < _LEAST_SIZE:
         return
@@ -85,9 +88,10 @@ def growth_findings(profile: Profile, activity: Activity) -> Iterator[Finding]:
 
 
 def _gains(profile: Profile, series: str) -> tuple[float, float]:
-    """Returns how many bytes memory grew by: (since the start, since its lowest point).
+    """Returns a program's memory growth in bytes, measured from two starting points.
 
-    `series` selects anonymous or file-backed memory. Both figures are summed over all processes.
+    The result is (growth since the run began, growth since memory use was lowest). `series` selects
+    anonymous or file-backed memory. Both figures are summed over all processes.
     """
     since_start = since_lowest = 0.0
     for timeline in profile.timelines:
@@ -124,9 +128,10 @@ def _growing_rows(profile: Profile, rate: float) -> tuple[str, list[int]]:
 
 
 def _changes_in_rows(profile: Profile, activity: Activity, changes: Rows, rows: list[int]) -> Nodes:
-    """Returns a boolean mask over `changes`, the sampled changes in resident memory.
+    """Returns a boolean mask of the memory changes that certain lines or functions caused.
 
-    It is True for the changes attributed to one of `rows`, which are source lines or functions.
+    `changes` has the sampled changes in resident memory, and the mask has one item for each. `rows`
+    has the source lines or functions, as indexes in `profile.entries`.
     """
     forest, view = profile.forest, profile.entries.view[rows[0]]
     nodes, node_of = np.unique(np.asarray(activity.nodes)[changes.key], return_inverse=True)

@@ -68,11 +68,11 @@ def is_openmp(profile: Profile, row: int) -> bool:
 
 
 def _callers(profile: Profile, metric: str, rows: set[int]) -> dict[int, float]:
-    """Returns the time spent in the OpenMP runtime, split by the code that called the runtime.
+    """Returns the time spent in the OpenMP runtime, broken down by caller.
 
-    Each key is a calling line or function, as an index in `profile.entries`. The key -1 means no
-    caller, as for a thread that waits for work. `rows` has the indexes of the runtime's functions.
-    Time in their system calls counts too.
+    Each key is a calling line or function, as an index in `profile.entries`. The key -1 collects
+    the time with no caller, such as that of a thread waiting for work. `rows` has the indexes of
+    the runtime's functions. The runtime's system calls are included in the time.
     """
     stacks, entries = profile.stacks, profile.entries
     callers: defaultdict[int, float] = defaultdict(float)

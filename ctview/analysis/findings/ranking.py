@@ -22,8 +22,8 @@ _OFF_THE_PATH = (
 def by_saving(profile: Profile, plan: Schedule | None, found: Iterable[Finding]) -> list[Finding]:
     """Sorts findings by the elapsed time that their advice would save, the largest saving first.
 
-    A build runs jobs in parallel, so a saving that is summed over its jobs is first converted to an
-    estimate of how much sooner the build would end.
+    A build runs jobs in parallel, so seconds saved in its jobs do not shorten it by as much. Such
+    savings are first converted to an estimate of how much sooner the build would end.
     """
     scored = []
     for finding in found:
@@ -53,9 +53,9 @@ def work_of(unit: Unit) -> float:
 def elapsed_gain(plan: Schedule, saved: Mapping[int, float]) -> float:
     """Estimates how many seconds sooner a build would end if some of its jobs were faster.
 
-    `saved` maps a job's index in `profile.units` to the seconds that it saves. The build's length
-    is modelled as the largest of its critical path, its longest job, and its total work divided by
-    the number of parallel jobs. Time saved while a job ran alone always counts in full.
+    `saved` maps a job's index in `profile.units` to the seconds saved in that job. The build's
+    duration is modelled as `max(critical path, longest job, total work / parallel jobs)`. If a job
+    was the only one running for a time, the saving in that period counts in full.
     """
     work = path = longest = longest_before = alone = 0.0
     for job, unit in zip(plan.jobs, plan.units, strict=True):

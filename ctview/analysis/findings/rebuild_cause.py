@@ -1,4 +1,7 @@
-"""Reports which changed files or commands caused an incremental build's jobs, and their cost."""
+"""Reports which changed files or commands made an incremental build rerun its jobs.
+
+The report says how much build time each change cost.
+"""
 
 from collections.abc import Iterator
 

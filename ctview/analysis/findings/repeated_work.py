@@ -84,12 +84,12 @@ class _Repeated(NamedTuple):
 
 
 class _Spans:
-    """A list of every time that a build parsed certain headers or instantiated certain templates.
+    """Lists each parse of certain headers, or each instantiation of certain templates, in a build.
 
-    Each item is called a span. It is a subtree of `profile.stacks`, so it includes nested work.
-    `entries` selects the headers or templates, by index in `profile.entries`. Only translation
-    units that were timed from start to end count. This class is cheaper to build than the general
-    call tree, `Profile.forest`.
+    One parse or instantiation is called a span. A span is a subtree of `profile.stacks`, so it
+    includes nested work. `entries` selects the headers or templates, by index in `profile.entries`.
+    A translation unit is skipped unless it was timed from start to end. This class is cheaper to
+    build than the general call tree, `Profile.forest`.
     """
 
     def __init__(self, profile: Profile, metric: str, entries: Sequence[int]) -> None:
@@ -104,18 +104,19 @@ class _Spans:
         self._own = np.asarray(stacks.own[metric])
 
     def of(self, entries: Iterable[int]) -> Nodes:
-        """Returns a mask that selects each time that certain headers or templates were processed.
+        """Returns a boolean mask that selects the spans of the given headers or templates.
 
-        The mask has one item per header parse or template instantiation in this list. `entries`
-        names the headers or templates, by index in `profile.entries`.
+        A span is one parse of a header or one instantiation of a template. The mask has one item
+        per span in this object. `entries` has the headers or templates, as indexes in
+        `profile.entries`.
         """
         return np.isin(self.entry, np.fromiter(entries, np.intp), kind="table")
 
     def outermost(self, mask: Nodes | None = None) -> Nodes:
-        """Returns the indexes of the header parses or template instantiations at the top level.
+        """Returns the indexes of the spans that are not nested in another span.
 
-        These are the ones that are not nested in another. If `mask` is given, the items that it
-        does not select are ignored.
+        A span is one parse of a header or one instantiation of a template. If the boolean array
+        `mask` is given, only the spans that it selects are considered.
         """
         spans = np.arange(len(self.entry)) if mask is None else np.flatnonzero(mask)
         reach = np.maximum.accumulate(np.concatenate(([0], self._stop[spans])))[:-1]
@@ -159,7 +160,7 @@ def _fully_timed_units(profile: Profile, metric: str) -> Nodes:
 def _costliest(profile: Profile, view: str, metric: str) -> list[int]:
     """Returns the costliest headers or instantiations, as indexes in `profile.entries`.
 
-    Those known to occur only once or twice in the build are left out.
+    A header or instantiation is left out if the profile shows that it occurs only once or twice.
     """
     rows, costs = np.asarray(profile.views[view]), profile.entries.costs
     rows = rows[~(np.asarray(costs.count)[rows] < _FEWEST_UNITS)]
@@ -364,11 +365,11 @@ class _HeaderReading:
         return float(self._readers[header] / self._compiles)
 
     def unity_saving(self) -> tuple[int, float, float]:
-        """Estimates what a unity build would save on parsing headers.
+        """Estimates how much header-parsing time a unity build would save.
 
-        Returns (the number of translation units that can be combined, the seconds that they now
-        spend in headers, the seconds saved). A header is still parsed once per unity file that
-        needs it.
+        Returns (count, seconds now, seconds saved). The count is how many translation units can be
+        combined. "Seconds now" is the time that those units currently spend in headers. The
+        estimate assumes that each combined source file still parses each of its headers once.
         """
         size = self._group_sizes()[self._unit]
         read_by_others = np.clip(
@@ -382,10 +383,10 @@ class _HeaderReading:
     def _counts(self, entry: Nodes, unit: Nodes) -> tuple[Nodes, int]:
         """Counts the translation units that include each header.
 
-        Returns (the count for each header, the total number of translation units). The include
-        graph is used if it is complete. Otherwise the parallel arrays `entry` and `unit` are used,
-        which say which header was timed in which translation unit. They miss headers that parse
-        quickly.
+        Returns (the count for each header, the total number of translation units). The counts come
+        from the include graph if that graph is complete. Otherwise they come from the timings,
+        which miss headers that parse quickly. The timings are parallel arrays: the header
+        `entry[i]` was timed in the translation unit `unit[i]`.
         """
         entries, graph = self._profile.entries, self._profile.includes
         count = np.bincount(entry, minlength=len(entries)).astype(float)

@@ -1,4 +1,4 @@
-"""Finds a build that runs one job at a time for much of its length."""
+"""Detects when a build spends much of its time running only one job."""
 
 from __future__ import annotations
 
@@ -53,7 +53,8 @@ def serial_findings(profile: Profile) -> Iterator[Finding]:
 def _is_accurate_enough(plan: Schedule) -> bool:
     """Returns whether a build's job timings are complete enough to judge its parallelism.
 
-    Jobs that the recording missed or only partly timed must add up to little time.
+    A recording can miss some jobs, or time only part of them. Returns True if those jobs add up to
+    little time.
     """
     doubt = sum(unit.duration for unit in plan.units if "wall" in unit.partial)
     if plan.limit != 1:  # or else no missed job can have run beside another
@@ -62,10 +63,10 @@ def _is_accurate_enough(plan: Schedule) -> bool:
 
 
 def _is_one_at_a_time(plan: Schedule) -> bool:
-    """Returns whether a build's jobs hardly overlapped in time.
+    """Returns whether a build's jobs ran almost entirely one after another.
 
-    The overlap may be up to a fifth of the jobs' total time. The longest job is left out of that
-    total, or else a parallel build with one very long job would look serial.
+    Returns True if the overlap between jobs is at most a fifth of the jobs' total time. That total
+    excludes the longest job. Otherwise a parallel build with one very long job would look serial.
     """
     longest = max(unit.duration for unit in plan.units)
     return plan.work - plan.busy <= 0.2 * (plan.work - longest)

@@ -63,7 +63,10 @@ class _ThreadCosts:
         self._samples: dict[str, tuple[Nodes, Nodes, Nodes]] = {}
 
     def exact(self, metric: str) -> Nodes:
-        """Returns each thread's total of a metric, from the kernel's counters, not samples."""
+        """Returns each thread's exact total of a metric.
+
+        The totals come from the kernel's counters rather than from samples.
+        """
         costs = self.profile.entries.costs.own.get(metric)
         rows = (thread.row for thread in self.threads)
         values = [costs[row] if costs and row is not None else 0.0 for row in rows]
@@ -146,9 +149,11 @@ def _lock_findings(costs: _ThreadCosts) -> Iterator[Finding]:
 
 
 def _wait_location(profile: Profile, row: int, by_node: Nodes) -> str:
-    """Describes where in the source threads wait for a lock.
+    """Describes where in the source code a program's threads wait for a lock.
 
-    If that is inside the program's own locking functions, the line that calls them is added.
+    `row` is the wait's index in `profile.entries`. `by_node` has the waiting time for each node of
+    `profile.stacks`. If the wait is inside one of the program's own lock wrappers, the text also
+    names the line that calls the wrapper.
     """
     entries, stacks = profile.entries, profile.stacks
     place = named(entries.name[row].removeprefix(Cause.LOCK).strip()) or "at an unknown place"
@@ -257,7 +262,11 @@ def _is_uneven(amounts: Nodes) -> bool:
 
 
 def _is_bottleneck(costs: _ThreadCosts, busy: Nodes) -> Nodes:
-    """Returns a mask of the threads that were busy, or waiting for a lock, nearly all the time."""
+    """Returns a mask of the threads that were almost never idle.
+
+    Waiting for a lock does not count as idle. `busy` has the time that each thread spent running or
+    ready to run.
+    """
     life = np.maximum(busy + costs.exact(BLOCKED), 1e-9)
     has_work: Nodes = (busy + costs.waiting_for_locks) / life >= _LEAST_BUSY
     return has_work
@@ -300,7 +309,10 @@ def _is_runtime(profile: Profile, entry: int) -> bool:
 
 
 def _work_under(profile: Profile, nodes: Nodes) -> Nodes:
-    """Returns a mask of the call-tree nodes below `nodes`, except those in the OpenMP runtime."""
+    """Returns a mask that selects the call-tree nodes `nodes` and all their descendants.
+
+    The mask excludes calls into the OpenMP runtime, and everything below those calls.
+    """
     forest = profile.forest
     below, is_work = forest.below(nodes), np.zeros(len(profile.stacks), np.bool_)
     is_work[below] = True

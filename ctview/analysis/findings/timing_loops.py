@@ -27,9 +27,10 @@ _MOST_FILES, _MOST_EXAMINED, _LARGEST_PROGRAM = 20, 3, 8 << 20
 
 
 def timing_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
-    """Yields a finding for the first loop that was optimized away in what looks like a benchmark.
+    """Yields a finding for the first benchmark loop that the compiler optimized away.
 
-    A source file looks like a benchmark if it reads a clock, or if the run took almost no time.
+    A source file is assumed to be a benchmark if its code reads a clock. If the run took almost no
+    time, all of the project's source files are treated as benchmarks.
     """
     programs = [finder.binary] if finder.binary else [program.path for program in profile.programs]
     if not any(map(_is_small, programs)):
@@ -55,9 +56,9 @@ def _is_small(program: Path | str) -> bool:
 
 
 def _own_files(profile: Profile, finder: SourceFinder) -> list[Path]:
-    """Returns the project's source files that a profile names, with the file of `main` first.
+    """Returns the project's own source files that appear in a profile.
 
-    The file of `main` is known only with --binary.
+    If the user passed --binary, the file that defines `main` is looked up and listed first.
     """
     named = filter(None, dict.fromkeys(profile.entries.file))
     own = islice((file for file in named if not is_system_path(file)), _MOST_FILES)

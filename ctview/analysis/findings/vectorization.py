@@ -92,10 +92,11 @@ def _holds_any(ranking: Ranking, row: RankedRemark, rows: Collection[int]) -> bo
 
 
 def _rows_of(profile: Profile, row: RankedRemark) -> tuple[int, ...]:
-    """Returns the profile rows that a finding about a loop's optimization remark should link to.
+    """Returns the rows to link to from a finding about a loop, as indexes in `profile.entries`.
 
-    These are the rows of the remark's source line or, failing that, of its function. They are
-    indexes in `profile.entries`. Returns () if the profile has neither.
+    `row` holds the compiler's optimization remark about the loop. The result has the rows for the
+    remark's source line. If there are none, it has the rows for the remark's function. Returns ()
+    if the profile has neither.
     """
     names = profile.entries.name
     for view, name in (("lines", place(row.remark)), ("functions", row.function)):
@@ -109,7 +110,8 @@ def _may_be_another_loop(
 ) -> bool:
     """Returns whether the time attributed to a loop could belong to a vectorized loop instead.
 
-    That happens if only the time of the function that contains both loops is known.
+    This can happen if the two loops are in the same function, and the profile has only a time for
+    that function as a whole.
     """
     costs = ranking.costs
     if costs is None or row.cost.of == "loop":

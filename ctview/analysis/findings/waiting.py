@@ -20,7 +20,7 @@ _ADVICE = (
 
 
 def waiting_findings(profile: Profile) -> Iterator[Finding]:
-    """Yields a finding if all threads were blocked for at least half of the run."""
+    """Yields a finding if a program spent at least half of its run with every thread blocked."""
     run = sum(unit.duration for unit in profile.units)
     waiting = min(profile.total.get("waiting", 0.0), run)
     if waiting < max(_LEAST_TIME, _LEAST_SHARE * run):

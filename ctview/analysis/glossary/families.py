@@ -1,6 +1,7 @@
-"""Groups compiler passes into families, such as `inlining`, that get slow for the same reason.
+"""Groups compiler passes into families, such as `inlining`.
 
-The names are listed here rather than in a data file, to keep ctview's start-up fast.
+The passes in a family get slow for the same reason. Their names are listed here rather than in a
+data file, to keep ctview's start-up fast.
 """
 
 from __future__ import annotations
@@ -154,9 +155,10 @@ _NVCC_HOST_STEP = re.compile(r"\S++ \((preprocessing|compiling|linking)(?: \d)?\
 
 @lru_cache(maxsize=4096)
 def family_of(name: str) -> str:
-    """Returns the group of related passes, such as `inlining`, that a GCC or LLVM pass is in.
+    """Returns the family (group of related passes) of a GCC or LLVM pass, such as `inlining`.
 
-    `name` may be spelled as in any timing report. Returns `other` for an unknown pass.
+    `name` is the pass's name, in the spelling of any timing report. Returns `other` for an unknown
+    pass.
     """
     candidates = spellings(name)
     for spelled in candidates:
@@ -170,7 +172,10 @@ def family_of(name: str) -> str:
 
 
 def plain(name: str) -> str:
-    """Returns a compiler pass's name without what timing reports add: `|`, ` #2`, `<...>` etc."""
+    """Strips the decorations that timing reports add to a compiler pass's name.
+
+    Examples are `|`, ` #2` and `<...>`.
+    """
     name = name.strip().removeprefix("`- ").lstrip("|*").removeprefix("llvm::")
     name = name.partition(" (under ")[0].partition("<")[0]
     name = _CUDA_ARCHITECTURE.sub("", name)

@@ -155,7 +155,10 @@ def _as_label(name: str) -> str:
 
 
 def _pass_for_option(option: str) -> Term | None:
-    """Returns the glossary entry of the first pass that a compiler option turns on or off."""
+    """Returns the glossary entry of the pass that a compiler option enables or disables.
+
+    If several passes match, the first in the glossary is used. Returns None if no pass matches.
+    """
     terms = (_pass(source, name) for source in _COMPILERS for name in table(source))
     fitting = (t for t in terms if option in (t.flag, t.off, (t.off or "").removeprefix("-mllvm ")))
     return next(fitting, None) if option.startswith("-") else None

@@ -151,8 +151,8 @@ def _solve(
     """Fits `base + scale * shape` to each table row's values, by weighted least squares.
 
     Returns (weighted squared error, forecast), each with one value per row. `shape` has the curve's
-    value at each measured size, and then at the size to forecast. `base` is 0 unless `fixed` is
-    set, and may be negative only if `signed` is set.
+    value at each measured size, followed by its value at the forecast size. If `fixed` is set, the
+    fit includes a fixed cost, `base`; otherwise `base` is 0. `signed` allows a negative `base`.
     """
     known, tiny = shape[:-1], np.finfo(float).tiny
     scale = (weights * known * values).sum(0) / ((weights * known**2).sum(0) + tiny)

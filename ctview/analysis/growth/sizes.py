@@ -16,10 +16,11 @@ _EXAMPLE = "give one problem size per input, as in --sizes 100,200,400"
 
 
 def guess_sizes(paths: Sequence[str]) -> tuple[list[float], str]:
-    """Guesses each profile's problem size from the one number in which the file names differ.
+    """Guesses each profile's problem size from a number in its file name.
 
-    Returns (the sizes, a message that tells the user how they were chosen). If no number differs,
-    the sizes are 1, 2, 3 and so on. Raises CtviewError if several numbers differ.
+    The number used is the one that differs between the names: `n10.json` and `n20.json` give 10 and
+    20. Returns (the sizes, a message that tells the user how they were chosen). If no number
+    differs, the sizes are 1, 2, 3 and so on. Raises CtviewError if several numbers differ.
     """
     for names in ([PurePath(path).name for path in paths], paths):
         numbers = [[int(n) * _SCALES[k] for n, k in _NUMBER.findall(name)] for name in names]
@@ -35,7 +36,10 @@ def guess_sizes(paths: Sequence[str]) -> tuple[list[float], str]:
 
 
 def check_sizes(sizes: Sequence[float], inputs: int) -> None:
-    """Raises CtviewError unless each input profile has one problem size, and no two are equal."""
+    """Checks that there is one problem size per input profile, and that the sizes all differ.
+
+    `inputs` is the number of profiles. Raises CtviewError if either check fails.
+    """
     if len(sizes) != inputs:
         raise CtviewError(f"there are {inputs} inputs but {len(sizes)} sizes")
     if len(set(sizes)) < inputs:

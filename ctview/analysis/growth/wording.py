@@ -29,14 +29,18 @@ def headline(growth: Growth, metric: str) -> list[str]:
 
 
 def brief(trend: Trend) -> str:
-    """Returns a short label for a growth trend, such as `n^2.0`, with `?` if no model fits well."""
+    """Returns a short label for a growth trend, such as `n^2.0`.
+
+    The label ends in `?` if no growth curve fits the measurements well.
+    """
     return _short(trend.model) + ("?" if trend.fits_poorly else "")
 
 
 def _rival(trend: Trend) -> str:
-    """Returns a label, such as `linear`, for a growth curve that fits nearly as well as the best.
+    """Returns a label, such as `linear`, for an alternative to the best-fitting growth curve.
 
-    If several curves do, the slowest-growing one is named. Returns "" if none does.
+    An alternative is a curve that fits nearly as well. If there are several, the label names the
+    slowest-growing one. Returns "" if there is no alternative.
     """
     return _short(trend.rivals[0]) if trend.rivals else ""
 

@@ -18,7 +18,7 @@ from ctview.model.remark import Remark
 
 
 class FunctionSummary(NamedTuple):
-    """One function's counts of vectorized loops and inlined calls, done and missed."""
+    """Counts the loop vectorizations and inlinings that succeeded or failed in one function."""
 
     name: str
     counts: tuple[int, ...]  # one for each of _COUNTED
@@ -54,9 +54,10 @@ class FunctionRemarks:
         return Grid([*fields, Field("function", lambda row: row.name)], rows)
 
     def tables_of(self, name: str) -> dict[str, Grid[RankedRemark]]:
-        """Returns the tables that show how the compiler optimized one function, by title.
+        """Returns {title: table} for the tables that show how the compiler optimized one function.
 
-        The titles are Loops, Inlined here, Not inlined and Inlined into. Empty tables are left out.
+        The titles are "Loops", "Inlined here", "Not inlined" and "Inlined into". Empty tables are
+        left out.
         """
         key, inlining, row = self._index.key(name), self._index.inlining, self._ranking.row
         verdicts = [verdict(said) for _, said in sorted(self._loops.get(key, {}).items())]

@@ -50,9 +50,10 @@ def wording(remark: Remark) -> str:
 
 
 def is_newer_than_reports(path: Path, profile: Profile, slack: float = CLOCK_SLACK) -> bool:
-    """Returns whether a source file was modified after all of a profile's input files.
+    """Returns whether a source file is newer than all the reports that a profile was read from.
 
-    Their line numbers may then be out of date. A difference of up to `slack` seconds is ignored.
+    If so, the line numbers in the reports may be out of date. The source must be newer by more than
+    `slack` seconds.
     """
     try:
         made = [os.stat(report).st_mtime for report in profile.inputs if os.path.isfile(report)]

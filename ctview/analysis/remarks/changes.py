@@ -65,7 +65,7 @@ class Change(NamedTuple):
 def changes(indexes: Sequence[RemarkIndex]) -> list[Change]:
     """Compares the first optimization report with each later one, and returns the differences.
 
-    For each later report, the optimizations that the compiler no longer makes come first.
+    The differences are grouped by the later report. Within a group, lost optimizations come first.
     """
     found = [
         change._replace(side=side)
@@ -141,10 +141,12 @@ class _ReportPair:
     def _is_stray(self, verdicts: Sequence[LoopVerdict | None]) -> bool:
         """Returns whether a loop's remarks point to a source line that has no loop.
 
-        `verdicts` describes the loop in the old and the new report, with None where it is absent.
-        The line must be wrong in every report that has the loop. GCC sometimes reports unrolling at
-        the wrong line. This check runs only after old and new loops are paired, because the source
-        on disk may match only one of the two reports.
+        GCC sometimes reports unrolling at the wrong line. `verdicts` describes the loop in the old
+        and the new report. An item is None if that report lacks the loop. Returns True only if the
+        line is wrong in every report that has the loop.
+
+        The source on disk might match just one of the two reports. That is why this check runs
+        after the old and new loops are paired.
         """
         sides = zip(self._sides, verdicts, strict=True)
         return all(index.is_stray(loop) for index, loop in sides if loop)

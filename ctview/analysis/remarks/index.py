@@ -67,8 +67,8 @@ class RemarkIndex:
     def is_stray(self, verdict: LoopVerdict) -> bool:
         """Returns whether a remark about an unrolled loop points to a source line that has no loop.
 
-        This happens when GCC has lost the position of a copy of a loop, and reports an earlier
-        line.
+        GCC sometimes loses the source position of a loop that it has copied. It then reports an
+        earlier line instead.
         """
         remark = verdict.representative
         if verdict.state or remark.topic != "unroll":
@@ -97,9 +97,9 @@ class RemarkIndex:
         return remark.function or self.written_in(remark)
 
     def _repeats_verdict(self, remark: Remark) -> bool:
-        """Returns whether a remark only repeats why a loop was not vectorized.
+        """Returns whether a remark's reason for not vectorizing a loop is redundant.
 
-        That is so if another remark about the same loop already gives that reason.
+        The reason is redundant if another remark about the same loop already gives it.
         """
         if not (remark.loop and remark.reason and remark.topic == "vectorize"):
             return False
@@ -121,10 +121,10 @@ class RemarkIndex:
 
     @cached_property
     def _program(self) -> str:
-        """Returns the normalized name that a Fortran main program has in its PROGRAM statement.
+        """Returns the normalized name from the PROGRAM statement of a Fortran main program.
 
-        Optimization remarks use that name, whereas profilers say `MAIN__`. Returns `MAIN_PROGRAM`
-        unless exactly one main program is found.
+        Optimization remarks use that name, whereas profilers say `MAIN__`. If there is no main
+        program, or more than one, returns the constant `MAIN_PROGRAM`.
         """
         places = {(e.file, e.line) for e in self.remarks if e.file and is_fortran(e.file)}
         found = (self.outlines.of(file).functions_at(line) for file, line in places)

@@ -42,11 +42,12 @@ class Inlining:
         return hosts
 
     def tree(self, function: str, *, bottom_up: bool) -> Iterator[tuple[int, Remark | None]]:
-        """Yields (depth, remark) for each call that was inlined into a function, in preorder.
+        """Yields (depth, remark) for each call that was inlined into `function`, in preorder.
 
-        If there are too many calls, the last item is (0, None). Set `bottom_up` if the compiler
-        inlines into a callee before it inlines that callee. Then, if h was inlined into g and g
-        into this function, h is also listed under g.
+        If there are too many calls, the output is cut short and ends with (0, None).
+
+        Set `bottom_up` for a compiler that inlines the innermost calls first. Such a compiler may
+        inline h into g, and then g into `function`. With `bottom_up`, h is then listed under g.
         """
         # A call, the function in whose remarks it stands, and the functions above it.
         waiting: list[tuple[Remark, str, tuple[str, ...]]]
@@ -69,11 +70,11 @@ class Inlining:
             yield 0, None
 
     def _by_chain(self, function: str) -> dict[tuple[str, ...], list[Remark]]:
-        """Groups the remarks about the calls that were inlined into a function, by nesting.
+        """Groups the inlining remarks of a function by the chain of calls that encloses each call.
 
-        A call's key lists the inlined functions that it is nested in. If f inlines g, which inlines
-        h, the key is () for the call of g and ("g",) for the call of h. The key is also () if no
-        remark reports the inlining of the enclosing functions.
+        Each key is a tuple of the enclosing inlined functions. Suppose that `function` inlines g,
+        and g inlines h. The remark about g then has the key (), and the remark about h has the key
+        ("g",). If no remark reports that g was inlined, the remark about h has the key () instead.
         """
         calls = [(tuple(map(self._key, call.via)), call) for call in self.into.get(function, ())]
         chains = {(*chain, self._key(call.callee or "")) for chain, call in calls}

@@ -52,18 +52,18 @@ class LoopVerdict(NamedTuple):
 def is_secondary(remark: Remark) -> bool:
     """Returns whether an optimization remark is about something other than the main loop itself.
 
-    Compilers make extra copies of a loop: a remainder, a peeled copy or an alternative version. A
-    remark about such a copy is secondary. So is a remark that only says that an inner loop was
-    vectorized.
+    Two kinds of remark are secondary. The first kind is about an extra copy of the loop: a
+    remainder, a peeled copy or an alternative version. The second kind merely notes that an inner
+    loop was vectorized.
     """
     return bool(_SIDE_COPY.search(remark.copy or "") or _INNER_WAS.search(remark.message))
 
 
 def stable_words(reason: str) -> str:
-    """Returns the reason for a missed optimization without the words that contain digits.
+    """Removes every word that contains a digit from the reason for a missed optimization.
 
-    Such words, like line numbers, change with any edit, and would make equal reasons look
-    different.
+    Those words, such as line numbers, change whenever the source is edited. They would make equal
+    reasons look different.
     """
     words = reason.partition("; allow reordering")[0].split()  # a hint that records leave out
     return " ".join(word for word in words if not any(map(str.isdigit, word)))

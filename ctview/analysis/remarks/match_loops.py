@@ -31,9 +31,9 @@ class _Path(NamedTuple):
 def match_loops(old: Sequence[LoopPosition], new: Sequence[LoopPosition]) -> list[tuple[int, int]]:
     """Pairs a file's loops in an old and a new optimization report, despite edits to the source.
 
-    Returns (old index, new index) pairs in order. Two loops are more likely to be paired if they
-    start in the same column. They are also more likely to be paired if their line numbers differ by
-    the same amount as those of the previous pair.
+    Returns (old index, new index) pairs in order. The matching prefers two loops that start in the
+    same column. It also prefers a constant line offset: if one loop moved down 3 lines, the next
+    loop probably did too.
     """
     if _layout(old) == _layout(new):
         return [(number, number) for number in range(len(old))]

@@ -23,7 +23,8 @@ _DEEPEST_INLINING = 20
 class RemarkCost(NamedTuple):
     """The run-time cost of the code that an optimization remark is about.
 
-    `of` says what the cost was measured for: the `loop`, `line`, `function` or its `caller`.
+    `of` says which code was measured: "loop", "line", "function" or "caller" (the function's
+    caller).
     """
 
     value: float = nan
@@ -31,7 +32,10 @@ class RemarkCost(NamedTuple):
 
 
 def run_time_metrics(profile: Profile) -> list[str]:
-    """Returns a profile's metrics of run-time cost, or [] if it is a profile of compiling."""
+    """Returns the names of a profile's metrics that measure a running program.
+
+    Returns [] if the profile measures compile time.
+    """
     views, own = set(profile.entries.view), profile.entries.costs.own
     if not views.isdisjoint(_OF_COMPILING) or views.isdisjoint(("functions", "lines")):
         return []
@@ -82,9 +86,9 @@ class RemarkCosts:
     def depth(self, remark: Remark, budget: int = _DEEPEST_INLINING) -> int:
         """Returns how many loops enclose the source line of an optimization remark.
 
-        If the line's function was inlined, the loops around the call count too. Of several calls,
-        the most deeply nested one is used. `budget` limits how many levels of inlining are
-        followed.
+        If the line's function was inlined, the loops around the call site count too. If there are
+        several call sites, the most deeply nested one is used. `budget` limits how many levels of
+        inlining are followed.
         """
         own = len(self._outlines.of(remark.file).loops_at(remark.loop or remark.line))
         function = self._index.key(self._index.written_in(remark) or "")
@@ -109,11 +113,11 @@ class RemarkCosts:
         return self._functions.get(self._index.key(remark.callee), []) if remark.callee else []
 
     def _call_may_have_run(self, remark: Remark) -> bool:
-        """Returns whether the call that an inlining remark is about may have run while profiling.
+        """Returns whether the call in an inlining remark might have executed in the profiled run.
 
-        Returns False if the profile's functions do not include the callee, or if it was called only
-        from other lines. Time on the remark's line proves nothing, because other code on that line
-        may have spent it.
+        Returns False if the profile lists functions but not the callee. Also returns False if the
+        callee was called only from other lines. Samples on the remark's line do not prove that the
+        call ran, because the line may contain other code.
         """
         if not (callees := self._callees(remark)):
             return not self._functions
@@ -124,11 +128,12 @@ class RemarkCosts:
         return not callers.isdisjoint(self._lines[spot.file].get(spot.line, ()))
 
     def _calls_in_source(self, remark: Remark) -> list[Remark]:
-        """Guesses where the function that contains a remark was inlined, by searching the source.
+        """Guesses where a function was inlined, if the compiler did not report the inlining.
 
-        This covers inlining that the compiler did not report. Returns a synthetic "inlined" remark
-        for each line that calls the function. Returns [] if the function was probably not inlined:
-        either it appears in the profile, or the compiler refused to inline a call of it.
+        The function is the one that contains the line of `remark`. This method searches the source
+        for calls of that function, and returns a synthetic "inlined" remark for each calling line.
+        Returns [] if the function appears in the profile, or if the compiler refused to inline one
+        of its calls. In both cases, the function was probably not inlined.
         """
         index, outline = self._index, self._outlines.of(remark.file)
         defined = outline.functions_at(remark.loop or remark.line)
@@ -203,10 +208,10 @@ class RemarkCosts:
         return costs
 
     def _inlined_lines(self) -> Iterator[tuple[int, list[int], float]]:
-        """Yields (line, calling lines, self cost) for each sampled source line in inlined code.
+        """Yields (line, call sites, self cost) for each sampled source line in inlined code.
 
-        The calling lines are those of the inlined calls that led to it, the innermost first. All
-        lines are indexes in `profile.entries`.
+        The call sites are the chain of inlined calls that leads to the line, the innermost call
+        first. The line and the call sites are indexes in `profile.entries`.
         """
         stacks, views = self._profile.stacks, self._profile.entries.view
         if not stacks.inlined or self._metric not in stacks.own:
@@ -226,11 +231,11 @@ class RemarkCosts:
                 yield stacks.entry[node], calls, cost
 
     def _loop_of(self, spot: FileLine, budget: int = _DEEPEST_INLINING) -> FileLine | None:
-        """Returns the first line of the loop that a source line's cost belongs to, or None.
+        """Returns the first line of the loop that is charged with the cost of the line `spot`.
 
-        Usually that is a loop around the line. But if the line's function was inlined into just one
-        loop of a caller, it can be the caller's loop. `budget` limits how many levels of inlining
-        are followed.
+        Usually this is a loop around `spot`. It can instead be a loop in a caller, if the function
+        containing `spot` was inlined only into that loop. Returns None if there is no loop.
+        `budget` limits how many levels of inlining are followed.
         """
         index, outline = self._index, self._outlines.of(spot.file)
         around = outline.loops_at(spot.line)
@@ -251,10 +256,10 @@ class RemarkCosts:
         return self._callers_loops.get(function) or innermost
 
     def _functions_of(self, remark: Remark) -> Iterator[int]:
-        """Yields the profiled functions that contain the code of an optimization remark.
+        """Yields the profiled functions that contain the code that an optimization remark is about.
 
-        They are the remark's function and those it was inlined into, as indexes in
-        `profile.entries`.
+        These are the remark's own function and the callers that inlined that function. Each is an
+        index in `profile.entries`.
         """
         index = self._index
         if remark.function:
@@ -274,8 +279,9 @@ class RemarkCosts:
     def _best_fits(self, key: str, signature: Signature | None, file: str | None) -> list[int]:
         """Returns the profiled functions with the normalized name `key`.
 
-        They are indexes in `profile.entries`. Of several, such as overloads, only those that best
-        match `file` and `signature` are returned.
+        Each function is an index in `profile.entries`. Several functions can have the same name,
+        such as overloads. In that case, only the best matches for `file` and `signature` are
+        returned.
         """
         entries, matches = self._profile.entries, self._functions.get(key, [])
         if len(matches) > 1 and file:

@@ -40,7 +40,7 @@ def may_be_same_file(first: str, second: str) -> bool:
 
 
 def _directives(text: str) -> set[int]:
-    """Returns the line numbers of the OpenMP directives in a source, with continuation lines."""
+    """Returns the numbers of the source lines that hold an OpenMP directive or its continuation."""
     numbers, goes_on = set(), False
     for number, line in enumerate(text.split("\n"), 1):
         if goes_on or _OPENMP.match(line):
@@ -123,14 +123,17 @@ class Outline:
     def is_innermost(self, line: int) -> bool:
         """Returns whether a line is in a loop that contains no other loop.
 
-        A line such as `for (...) for (...)` is ambiguous, because the enclosing statement starts on
-        it too. Returns False for such a line.
+        Returns False if the loop and its enclosing statement both start on this line, as in `for
+        (...) for (...)`. Such a line number could refer to either statement.
         """
         loop = self.innermost_loop(line)
         return loop is not None and not (loop[0].parent and loop[0].parent.first == line)
 
     def can_take_directive(self, loop: Statement) -> bool:
-        """Returns whether an OpenMP pragma above a loop would apply to that loop and compile."""
+        """Returns whether an OpenMP pragma can be inserted on the line above a loop.
+
+        The pragma must apply to that loop, and the code must still compile.
+        """
         statements = (other for function in self._bodies for other in function.statements)
         on_line = (other for other in statements if other.first <= loop.first <= other.last)
         if next(on_line, None) is not loop or loop.first - 1 in self._directives:
@@ -145,14 +148,17 @@ class Outline:
     def is_preamble(self, line: int) -> bool:
         """Returns whether a line only introduces the code after it, and so has no loop of its own.
 
-        That is true of an OpenMP directive, and of a function's first line unless a loop starts
-        there. GCC sometimes wrongly reports a loop at such a line.
+        Two kinds of line qualify: an OpenMP directive, and a function's first line if no loop
+        starts there. GCC sometimes wrongly reports a loop at such a line.
         """
         is_heading = any(f.line == line != f.last_line for f in self.functions_at(line))
         return line in self._directives or (is_heading and not self.loops_at(line))
 
     def calls_of(self, name: str) -> list[int]:
-        """Returns the numbers of the lines that seem to call `name`, except recursively."""
+        """Returns the numbers of the lines that seem to call the function `name`.
+
+        Recursive calls, made from inside that function, are left out.
+        """
         return [
             line
             for line in self._calls.get(name, ())
