@@ -37,7 +37,7 @@ _READ_FORESTS: WeakKeyDictionary[Details, Forest] = WeakKeyDictionary()  # kept 
 class BoxKind(NamedTuple):
     """A category of flame graph box, such as library code, with its colour and legend label.
 
-    Two categories may be drawn alike only if they never occur in the same graph.
+    Categories that can occur in the same graph must look different.
     """
 
     id: str
@@ -82,10 +82,10 @@ class Box(NamedTuple):
 
 
 class Flame:
-    """Lays out the boxes of a flame graph, zoomed in on the stack `zoom`.
+    """Lays out the boxes of a flame graph, zoomed in on one box.
 
-    In `boxes`, the box that is zoomed in on comes first. The others follow level by level, left to
-    right.
+    `zoom` lists the table row ids on the stack from the root to that box. The zoomed box is
+    `boxes[0]`. The other boxes follow level by level, left to right.
     """
 
     def __init__(
@@ -171,9 +171,9 @@ class Flame:
         return order[places + np.arange(len(places))], np.repeat(owners, counts)
 
     def _visible(self, nodes: Nodes, owners: Nodes) -> tuple[Nodes, Nodes]:
-        """Replaces each stack node that is never drawn, such as a source line, by its children.
+        """Replaces stack nodes that are never drawn, such as source lines, with their children.
 
-        Returns the new nodes and, like `owners`, the index of each one's parent box.
+        `owners[i]` is the index of the parent box of `nodes[i]`. Returns the new (nodes, owners).
         """
         found: list[Sequence[Nodes]] = [(nodes[:0], owners[:0])]
         while len(nodes):
@@ -205,7 +205,8 @@ def _kind_in_program(profile: Profile, entry: int, ownership: Ownership) -> BoxK
 def _forest_of_boxes(profile: Profile) -> Forest:
     """Returns the profile's stacks, from which the flame graph is drawn.
 
-    If they are still on disk, the nodes that are never drawn, such as source lines, are not loaded.
+    A large profile keeps its stacks on disk. In that case, this skips the nodes that are never
+    drawn, such as source lines.
     """
     if not (details := details_of(profile)):
         return profile.forest

@@ -119,8 +119,8 @@ class _FocusedProfileBuilder:
     def _within(self, rows: Rows, metric: str) -> Nodes:
         """Returns how much of each row's cost falls in the selected time range.
 
-        Each of `rows` is one thread's cost in a time interval. An interval that is only partly in
-        the range counts in proportion.
+        Each of `rows` is one thread's cost in a time interval. The cost is prorated: if half of the
+        interval is in the range, half of the cost counts.
         """
         share = rows.share_within(self._start, self._end)
         values: Nodes = rows.value * share
@@ -260,10 +260,10 @@ class _FocusedProfileBuilder:
         return {view: views[view] for view in self._profile.views if view in views}
 
     def _activity_left(self, kept_as: Nodes) -> Activity:
-        """Returns the per-thread costs over time, cut to the selected time range and threads.
+        """Returns each thread's costs over time, cut to the selected time range and threads.
 
-        The findings about threads are computed from them. `kept_as` maps each old stack node to its
-        new index, or to -1.
+        This data is the input for the findings about threads. `kept_as` maps each old stack node to
+        its new index, or to -1 if the node was removed.
         """
         activity = self._activity
         nodes = kept_as[np.asarray(activity.nodes)]

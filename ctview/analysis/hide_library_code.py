@@ -43,8 +43,8 @@ def own_code(profile: Profile) -> Profile:
 def _foreign_entries(profile: Profile) -> Nodes:
     """Returns a mask of the profile's table rows that are system or third-party code.
 
-    A template instantiation with no known file gets the same answer as its template. This saves
-    reading the instantiations' names, which a large profile keeps on disk.
+    If a template instantiation has no known file, it is classified the same way as its template.
+    That avoids reading the instantiation's name, which a large profile keeps on disk.
     """
     entries = profile.entries
     judged_as = np.arange(len(entries), dtype=np.int32)
@@ -64,9 +64,11 @@ class _ChargeToOwnCode:
     """A rule for `relabelled` that moves the cost of library code to the user's code.
 
     A library function's cost goes to its nearest caller in the user's code. Headers and templates
-    are treated likewise. If there is no such caller, the cost goes to a new row `[library] NAME`.
-    NAME is the nearest enclosing file or function of the user's, which this class calls the
-    "payer".
+    are treated likewise.
+
+    If there is no such caller, the cost goes to a new row `[library] NAME`. NAME is the nearest of
+    the user's files or functions above the library code in the stack. This class calls that file or
+    function the "payer".
     """
 
     def __init__(self, profile: Profile, is_foreign: Nodes) -> None:

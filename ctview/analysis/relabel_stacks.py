@@ -47,18 +47,18 @@ class Relabelling(Protocol):
         """
 
     def origins(self, entries: Collection[int]) -> Some:
-        """Returns the ids of the original rows whose costs may have moved to the rows `entries`.
+        """Returns the ids of the rows whose costs this rule may move to the rows `entries`.
 
-        Only the stacks of those rows then need to be read from disk. None means that all are
-        needed.
+        The caller then reads only the stacks of the returned rows from disk. A result of None means
+        that it must read all the stacks.
         """
 
 
 def relabelled(profile: Profile, rule: Relabelling) -> Profile:
     """Returns a copy of the profile in which `rule` has moved stack nodes to other table rows.
 
-    The rows' costs are recomputed. Stacks that are on disk are not kept in memory, but relabelled
-    whenever they are read.
+    The rows' costs are recomputed. If the stacks are on disk, they stay there, and `rule` is
+    applied each time they are read.
     """
     entries, details = rule.entries, details_of(profile)
     hidden_row = entries.append(_HIDDEN_VIEW, "", None)

@@ -139,10 +139,10 @@ def _top_rows(profile: Profile, view: str, wanted: str | None) -> TopRows:
 
 
 def _parts(profile: Profile, plan: Schedule | None, tables: list[TopRows]) -> list[Part]:
-    """Returns the bars of the summary's chart of where the time went.
+    """Returns the bars for the summary's chart, which shows where the time went.
 
-    There is a bar for each compiler phase, kind of job or cause of waiting. Failing that, there is
-    one for each of the first table's costliest rows.
+    There is a bar for each compiler phase, kind of job or cause of waiting. If that gives fewer
+    than two bars, the bars show the rows of `tables[0]` instead.
     """
     parts: list[Part] = []
     if is_build(profile):
@@ -179,9 +179,9 @@ def _kinds_of_job(plan: Schedule) -> list[Part]:
 
 
 def _running_and_waiting(profile: Profile, tables: list[TopRows]) -> list[Part]:
-    """Returns chart bars that divide the threads' time into running and each cause of waiting.
+    """Returns one chart bar for the threads' running time, and one for each cause of waiting.
 
-    Idle time is left out.
+    Kernel time with no known caller gets a separate bar. Idle time is left out.
     """
     entries = profile.entries
     times: defaultdict[str, list[tuple[float, int | None]]] = defaultdict(list)
@@ -202,10 +202,10 @@ def _running_and_waiting(profile: Profile, tables: list[TopRows]) -> list[Part]:
 
 
 def _summed(times: Mapping[str, list[tuple[float, int | None]]]) -> list[Part]:
-    """Returns a chart bar for each label, with the sum of its seconds, the largest bar first.
+    """Returns a chart bar for each label in `times`, the largest bar first.
 
-    `times` maps each label to (seconds, table row id) pairs. A bar links to its row with the most
-    seconds.
+    `times` maps each label to (seconds, table row id) pairs. A bar shows the sum of the label's
+    seconds, and links to the table row that contributed most.
     """
     whole = sum(time for rows in times.values() for time, _ in rows)
     parts = []

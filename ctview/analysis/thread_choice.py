@@ -44,9 +44,9 @@ class ThreadChoice:
     def owners(self, rows: Rows) -> Nodes:
         """Returns, for each of `rows`, the index of its thread in the profile's list of threads.
 
-        Each row is one thread's cost in one time interval. A thread that is not in the list maps to
-        a placeholder thread with tid 0. That is the placeholder for its process if there is one, or
-        else the one for the whole profile.
+        Each row is one thread's cost in one time interval. If the list lacks a row's thread, a
+        placeholder thread with tid 0 stands in. The placeholder of the row's process is preferred.
+        The fallback is the placeholder of the whole profile.
         """
         starts = np.array([thread.start for thread in self._threads])
         own = self._find(rows.pid, rows.tid)
@@ -59,10 +59,11 @@ class ThreadChoice:
     def timelines(
         self, profile: Profile, start: float, end: float, by_thread: Mapping[str, Nodes]
     ) -> tuple[list[Timeline], Timeline | None]:
-        """Returns the selected processes' timelines and the overall one, cut to a time range.
+        """Returns (the selected processes' timelines, the overall timeline), cut to a time range.
 
-        The overall timeline is None if only some threads are selected, or if the profile has none.
-        `by_thread` maps each metric to every thread's exact count in that range.
+        The second item is None if only some threads are selected, or if the profile has no overall
+        timeline. `by_thread` maps each metric to an array with each thread's exact count in the
+        range.
         """
         pids = np.array([thread.pid for thread in self._threads])
         tids = np.array([thread.tid for thread in self._threads])

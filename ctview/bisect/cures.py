@@ -12,7 +12,11 @@ from ctview.toolchain.languages import is_fortran
 
 
 class Cure(NamedTuple):
-    """A compiler option to try, the bug that it suggests if it helps, and how to confirm that."""
+    """A compiler option that may fix a failing file.
+
+    If the option helps, `suggests` names the likely bug, and `confirm` says how to check for that
+    bug.
+    """
 
     option: str
     suggests: str

@@ -69,9 +69,9 @@ class Judge:
         return verdicts
 
     def fails(self, mix: Mix, runs: int = 1) -> bool | None:
-        """Returns whether the test fails with this choice of flags, or None if that is undecided.
+        """Returns whether the test fails with the flags `mix`, or None if that is unclear.
 
-        The answer is good enough to guide the search, but only `confirms` gives statistical proof.
+        The answer is good enough to guide the search. For statistical proof, use `confirms`.
         """
         verdicts = self.sample(mix, runs)
         if self._rates:
@@ -81,13 +81,14 @@ class Judge:
         return bool(verdicts[FAILS]) if verdicts[FAILS] or verdicts[PASSES] else None
 
     def confirms(self, failing: Mix, passing: Mix) -> bool:
-        """Returns whether new test runs show that `failing` fails more often than `passing`.
+        """Returns whether new runs show more test failures with `failing` than with `passing`.
 
-        Both arguments are choices of flags for the build. Each run uses one of the two at random,
-        and predicts a failure for `failing` and a pass for `passing`. If the flags make no
-        difference, half of the predictions are right, however flaky the test is. The answer is True
-        once the results are N times likelier if the flags matter than if they do not. The chance of
-        a false True is then at most 1/N.
+        Both arguments are choices of flags for the build. Each run picks one at random. This method
+        predicts that a run with `failing` fails and that a run with `passing` passes. If the flags
+        make no difference, about half of the predictions are right, even for a flaky test.
+
+        Returns True when the likelihood ratio of "the flags matter" to "they do not" reaches a
+        threshold N. The chance of a false positive is then at most 1/N.
         """
         if (failing.key, passing.key) in self._confirmed:
             return True
@@ -149,11 +150,11 @@ class Judge:
         )
 
     def _fails_by_rate(self, mix: Mix, seen: Counter[str], good: float, bad: float) -> bool | None:
-        """Decides whether a build with the flags `mix` has the bug, when the test is flaky.
+        """Decides whether a build with the flags `mix` has the bug, by repeating a flaky test.
 
-        The test is repeated, as a sequential probability ratio test. `good` and `bad` are its
-        failure rates when all files have the --good flags, or the --bad flags. `seen` counts the
-        results so far. Returns None if the runs are inconclusive.
+        A sequential probability ratio test decides when to stop. `good` is the failure rate when
+        all files have the --good flags. `bad` is the rate when all have the --bad flags. `seen`
+        counts the results so far. Returns None if the runs are inconclusive.
         """
         for _ in range(_MOST_RUNS_TO_DECIDE):
             evidence = seen[FAILS] * log(bad / good) + seen[PASSES] * log((1 - bad) / (1 - good))
@@ -189,10 +190,10 @@ class Judge:
 
 
 class Progress:
-    """The test results of a bisect search, saved so that it can resume after an interruption.
+    """The test results of a bisect search, saved so that an interrupted search can resume.
 
-    The test, or a file that it reads, may have changed in between. So saved results only guide the
-    search towards a suspect, which new runs of the test must then confirm.
+    The test or its input files may have changed since the interruption. So saved results only guide
+    the search towards a suspect file. New test runs must then confirm the suspect.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -211,9 +212,9 @@ class Progress:
     def begin(self, ends: list[str]) -> int:
         """Loads an interrupted search, if the build still produces the same object files.
 
-        `ends` holds two digests: of the object files built with the --good flags, and with the
-        --bad flags. Returns the number of test runs made so far, or 0 if there is nothing to
-        resume.
+        `ends` is [digest of the object files built with --good, digest of those built with --bad].
+        Returns the number of test runs that the interrupted search made, or 0 if there is nothing
+        to resume.
         """
         self._ends, steps = ends, 0
         with suppress(OSError, ValueError, TypeError, KeyError):

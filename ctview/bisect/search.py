@@ -34,7 +34,10 @@ _LTO = (
 
 @dataclass
 class Culprit:
-    """A source file that makes the test fail at the bad flags, with the options that fix it."""
+    """A source file that makes the test fail when it is compiled with the --bad flags.
+
+    `cures` holds the compiler options that fix the failure.
+    """
 
     compiled: Compiled
     partners: list[str]  # the files that must have the bad flags too, for the test to fail
@@ -195,9 +198,9 @@ def _find_culprits(judge: Judge, compiled: list[Compiled], warnings: list[str]) 
 
 
 def _find_group(judge: Judge, suspects: list[str]) -> list[str] | None:
-    """Returns a minimal set of files that seem to fail the test when all have the bad flags.
+    """Returns a minimal set of files whose --bad flags together seem to make the test fail.
 
-    Returns None if the test results are too inconclusive.
+    The files come from `suspects`. Returns None if too many test results are inconclusive.
     """
 
     def fails(files: list[str], left: int = 0) -> bool | None:
@@ -223,7 +226,10 @@ def _find_group(judge: Judge, suspects: list[str]) -> list[str] | None:
 
 
 def _mix_of(judge: Judge, files: list[str], steps_left: int = 0) -> Mix:
-    """Returns a build's flags: the --bad flags for `files`, and the --good flags for all others."""
+    """Returns a build's flags: the --bad flags for `files`, and the --good flags for all others.
+
+    `steps_left` estimates the remaining bisection steps, for the progress message.
+    """
     if not files:
         return judge.good_end
     request = judge.session.request

@@ -75,8 +75,9 @@ class Session(HookedBuild):
     def build_with_markers(self, mix: Mix, targets: Iterable[str]) -> list[Compiled]:
         """Runs a build to find out which make variables, such as CFLAGS, reach the compiler.
 
-        For each of `targets`, a distinct -D option is appended to each variable. Returns the logged
-        compiles, which show where those options ended up, or [] if the build fails.
+        Each variable gets its own -D option as a marker, but only for the make targets `targets`.
+        Returns the logged compiles, which show where the markers ended up. Returns [] if the build
+        fails.
         """
         self.mark_make_targets(targets)
         self._built = None

@@ -115,9 +115,10 @@ class HookedBuild:
     ) -> int | None:
         """Runs the build, and returns its exit status, or None if it took over `limit` seconds.
 
-        Without `by_file`, `flags` are appended to every compile and link. With `by_file`, the
-        source files listed there get their own flags, the others get `flags`, and object files are
-        cached for later builds.
+        Without `by_file`, `flags` are appended to every compile and link.
+
+        `by_file` maps source files to their own flags. If it is given, only the other source files
+        get `flags`. Object files are then also cached for later builds.
         """
         # Removing the outputs forces every compile to run, even with incomplete dependencies.
         if left := self._remove_products():

@@ -30,11 +30,11 @@ _ASSEMBLER_READS = re.compile(rb'\.(incbin\b|include\s*\\?")')
 
 
 def identify_compiler(program: str, state: str) -> str | None:
-    """Returns which compiler `program` is: GCC, CLANG or another vendor's program name.
+    """Identifies the compiler `program`, or returns None if it is not a compiler.
 
-    Returns None if it is not a compiler. A wrapper such as mpicc or ccache also gives None, because
-    ctview intercepts the real compiler that the wrapper starts. The `--version` output is cached in
-    the folder `state`.
+    Returns the constant `GCC` or `CLANG`, or the program's name for another vendor's compiler. A
+    wrapper such as mpicc or ccache gives None, because ctview intercepts the real compiler behind
+    the wrapper. The `--version` output is cached in the folder `state`.
     """
     names = [os.path.basename(path) for path in (program, os.path.realpath(program))]
     for name in names:

@@ -26,11 +26,11 @@ _VARIABLES_IN_KEY = (
 
 
 def exit_if_cached() -> tuple[str, str]:
-    """Exits the process if the intercepted compiler command's outputs can be restored from cache.
+    """On a cache hit, restores the intercepted compile's outputs and exits the process.
 
-    On a cache miss, returns the arguments for `wrapper.run`: ctview's state folder, and the file in
-    which to save the command's cache key. `sys.argv[1:]` holds the path of the intercepted program,
-    followed by its own argv.
+    On a cache miss, returns the two arguments for `wrapper.run`: (ctview's state folder, the file
+    in which to save the command's cache key). `sys.argv[1]` is the path of the intercepted program,
+    and `sys.argv[2:]` is that program's argv.
     """
     state = os.environ[STATE]
     call = os.path.join(state, OBJECTS, f"{cache_key(sys.argv[1:])}.call")
@@ -44,7 +44,7 @@ def exit_if_cached() -> tuple[str, str]:
 
 
 def cache_key(words: list[str]) -> str:
-    """Returns the cache key of a command, which covers the working directory and environment."""
+    """Returns a cache key: a hash of the command, working directory and relevant environment."""
     settings = [os.environ.get(name) for name in _VARIABLES_IN_KEY]
     return digest(repr((os.getcwd(), words, settings)).encode())
 
@@ -61,9 +61,9 @@ def flags_are_by_file(state: str) -> bool:
 
 
 def cache_folder(state: str, key: str, flags: list[str]) -> str:
-    """Returns the cache folder for a command with these added flags.
+    """Returns the cache folder for the command with the cache key `key` and the added `flags`.
 
-    It has one subfolder, a cache entry, for each version of the input files.
+    Each subfolder is a cache entry, made from one version of the input files.
     """
     return os.path.join(state, OBJECTS, digest(repr((key, flags)).encode()))
 
@@ -98,7 +98,7 @@ def note_product(state: str, path: str) -> None:
 
 
 def note_make_targets(state: str) -> None:
-    """Records the make target that this process is building, and the targets of any parent makes.
+    """Records the make target that this process is building, and those of parent `make` runs.
 
     ctview later marks these targets as out of date, so that the next build runs their recipes
     again.

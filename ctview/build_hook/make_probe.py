@@ -13,10 +13,11 @@ _MARKER = "-DCTVIEW_BISECT_"
 
 
 def probe_makefile(marked_targets: Iterable[str]) -> str:
-    """Returns a makefile that exports make's directory and current target to every recipe.
+    """Returns a makefile that exports `make`'s directory and current target to every recipe.
 
-    For `marked_targets` it also appends a distinct -D option to CFLAGS and to each similar
-    variable, to show which of the variables reach the compiler.
+    For the targets in `marked_targets`, the makefile also appends a marker to CFLAGS and similar
+    variables. Each variable gets a different -D option as its marker. A compile command then shows
+    which variables reach the compiler.
     """
     lines = [
         # Builds find their own folder from the first word of this list.

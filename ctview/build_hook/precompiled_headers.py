@@ -81,8 +81,8 @@ def without_precompiled_header(compile_: Compile, state: str) -> Compile:
 def _source_of_include(header: str, compile_: Compile, state: str) -> str:
     """Returns the path of the plain header to use for the option `-include header`.
 
-    If the include path has only its precompiled .gch or .pch file, this is the header from which
-    that file was built. Otherwise it is `header` itself.
+    The include path may hold only a precompiled `header.gch` or `header.pch`. In that case, returns
+    the source of that precompiled file. Otherwise returns `header` unchanged.
     """
     folders = ["", *values_of("-iquote", compile_.options), *values_of("-I", compile_.options)]
     for folder in folders:

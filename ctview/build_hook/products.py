@@ -50,10 +50,10 @@ def note_archive(state: str, words: list[str]) -> None:
 
 
 def remove_products(state: str) -> list[str]:
-    """Removes the last build's outputs, and restores the static libraries that it updated.
+    """Removes the last build's outputs, and restores the static libraries that the build updated.
 
-    Returns the files for which that failed, which still contain code built with ctview's extra
-    flags.
+    Returns the files that could not be removed or restored. Those files still contain code built
+    with ctview's extra flags.
     """
     left = _restore_archives(state)
     for path in take_list(state, PRODUCTS):
@@ -71,9 +71,9 @@ def remove_products(state: str) -> list[str]:
 def mark_as_changed(sources: Iterable[str]) -> None:
     """Updates the timestamps of source files, so that the build tool recompiles them.
 
-    This is for sources whose object files cannot be found and deleted. `sources` must be in compile
-    order, and earlier ones get newer timestamps. That way a code generator's sources stay newer
-    than the files that it generated, which are therefore generated again.
+    Use this when ctview cannot find the object files to delete. `sources` must be in compile order.
+    Earlier sources get newer timestamps. A code generator's sources then end up newer than the
+    generated files, so the build runs the generator again.
     """
     for source in reversed(dict.fromkeys(sources)):
         now = time.time_ns()
@@ -99,9 +99,10 @@ def _saved_copy_of(archive: str, state: str) -> str:
 
 
 def _restore_archives(state: str) -> list[str]:
-    """Restores from backup the archives that `ar` updated. Returns those that cannot be restored.
+    """Restores each archive that `ar` updated from its backup, and returns any that fail.
 
-    They are not simply removed, because they may have members that the build cannot recreate.
+    Deleting an archive would not be safe, because it may have members that the build cannot
+    recreate.
     """
     left = []
     for archive in take_list(state, _UPDATED_ARCHIVES):

@@ -57,9 +57,9 @@ _STANDARD_OUTPUT = ("-", "/dev/stdout")
 def run(state: str, call: str) -> NoReturn:
     """Runs the intercepted command in `sys.argv`, adding ctview's flags if it is a compile.
 
-    Other programs run unchanged. `state` is the folder with the flags to add, the log and the
-    compile cache. The cache key is written to the file `call`, where `exit_if_cached` finds it the
-    next time.
+    Other programs run unchanged. The folder `state` holds the flags to add, the log and the compile
+    cache. The command's cache key is written to the file `call`. `exit_if_cached` reads that file
+    when the same command runs again.
     """
     program, *argv = sys.argv[1:]
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
@@ -157,10 +157,10 @@ def _gets_added_flags(compile_: Compile) -> bool:
 
 
 def _build_object(compile_: Compile, state: str, call: str | None) -> str:
-    """Runs a compile with ctview's extra flags, or restores its outputs from the cache.
+    """Runs a compile with ctview's extra flags, or restores the compile's outputs from the cache.
 
-    Returns the object file's path. That path is inside the cache after a cache hit, or if the
-    compile names no output.
+    Returns the object file's path. The path points into the cache in two cases: on a cache hit, and
+    if the compile names no output file. If `call` is given, the cache key is written to that file.
     """
     file = compile_.path
     if compile_.has("-fpreprocessed") and (original := _FIRST_LINE_MARKER.match(content(file))):

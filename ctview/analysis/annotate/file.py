@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Annotation:
-    """A source file's text, and what a profile says about it, keyed by line number.
+    """A source file's text, with a profile's data for each line.
 
-    That is each line's costs, the compiler's optimization remarks, and whether the line has machine
-    code.
+    The data is keyed by line number. It gives the line's costs, the compiler's optimization
+    remarks, and whether the line has machine code.
     """
 
     path: Path

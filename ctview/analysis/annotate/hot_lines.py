@@ -56,10 +56,11 @@ def hot_lines(
 ) -> HotLines:
     """Returns excerpts of the costliest source files, for a report.
 
-    Library files are quoted only if none of the user's own files is found. A file is quoted only if
-    its real path has a source-file suffix, because a profile can name any path. `wanted` holds the
-    ids of table rows, such as functions, that must be shown. Their source lines come first, even if
-    they have no cost.
+    Library files are quoted only if none of the user's own files is found. A profile can name any
+    path, so a file is quoted only if its real path has a source-file suffix.
+
+    `wanted` holds the ids of table rows, such as functions, that must be shown. The source lines of
+    those rows take priority, even if the lines have no cost.
     """
     pinned = {}
     for entry in wanted:
@@ -113,8 +114,9 @@ def _own_line(
 ) -> Found | None:
     """Returns the line of the user's source code to show for the table row `entry`.
 
-    For a row such as a function, this is its costliest line, or else the row's own location. Lines
-    in system files are skipped. Returns None if no line is found.
+    The row's costliest line is preferred. The fallback is the row's own location, such as the line
+    where a function is defined. Lines in system files are skipped. Returns None if no line is
+    found.
     """
     candidates = [entry]
     if "lines" in profile.views and profile.entries.view[entry] not in ("lines", "includes"):
@@ -144,8 +146,9 @@ def _places(
 ) -> Iterator[tuple[int, Found | Missing | None]]:
     """Looks up table rows in the source code, and yields (row id, source location) for each.
 
-    `ranked` maps a table name to the ids of its rows. If it has the table of source lines
-    (`lines`), only that table and the table of `#include` lines (`includes`) are looked up.
+    `ranked` maps a table name to row ids. Normally all its tables are looked up. If `ranked` has
+    the key `lines`, only the tables `lines` (source lines) and `includes` (`#include` lines) are
+    looked up.
     """
     for view, entries in ranked.items():
         if view in ("lines", "includes") or "lines" not in ranked:

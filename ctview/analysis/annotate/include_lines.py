@@ -46,7 +46,7 @@ def savings_in(
 def seconds_saved(profile: Profile, line: LineSaving, metric: str | None) -> float | None:
     """Returns the seconds that deleting an `#include` line would save, or None if unknown.
 
-    The time is in `metric` if that is a time, or else in the profile's default metric.
+    Uses `metric` if that metric measures time. Otherwise uses the profile's default metric.
     """
     if line.entry is None:  # a partial graph may lack the unit in which the line matters
         return None if profile.includes and profile.includes.is_partial else 0.0

@@ -27,8 +27,9 @@ def line_instructions(
 ) -> list[Listed]:
     """Disassembles a source line, and returns its instructions with their sampled costs.
 
-    The code comes from --binary, or else from the recorded program in which the line cost most.
-    Raises CtviewError, with the reason, if there are no instructions.
+    The machine code comes from the --binary file, if one was given. Otherwise it comes from a
+    binary that the profile recorded. If several of those contain the line, the one with the highest
+    cost for the line is used. Raises CtviewError if no instructions are found.
     """
     matches: list[tuple[FileCode, _Costs]] = []
     problems: list[str] = []
@@ -63,8 +64,8 @@ def line_instructions(
 def _candidates(profile: Profile, finder: SourceFinder) -> list[tuple[Path, str | None]]:
     """Returns (path, build id) for each binary to disassemble.
 
-    The build id was saved when the program was recorded, so a different id today means that the
-    binary was rebuilt. The id is None for the file given with --binary.
+    The id dates from the recording, so the caller can detect that the binary has since been
+    rebuilt. The id is None for the file given with --binary.
     """
     if finder.binary:
         return [(finder.binary, None)]

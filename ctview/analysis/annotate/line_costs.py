@@ -24,8 +24,8 @@ _WORD = re.compile(r"[a-z0-9]+")
 def locate(profile: Profile, entry: int, finder: SourceFinder) -> Found | Missing | None:
     """Looks up the source file and line of a table row, such as a function.
 
-    Returns `Missing` if the file is not found, and None if the row has no source location, as a
-    compiler pass has none.
+    Returns `Missing` if the file is not found. Returns None if the row has no source location. For
+    example, a compiler pass has no location.
     """
     entries = profile.entries
     name, file, line = entries.name[entry], entries.file[entry], entries.line[entry] or None
@@ -58,8 +58,9 @@ def line_costs(
 ) -> dict[int, float]:
     """Returns the cost of each line of the source file `path`, by line number.
 
-    `entry` is the table row, if any, for which the file is being shown. If the profile has no costs
-    per line, a function's cost is put on its first line, and a header's cost on its `#include`.
+    `entry` is the id of the table row from which the user opened the file, or None. Some profiles
+    have no costs per line. A function's cost is then put on the function's first line, and a
+    header's cost on the line that includes the header.
     """
     placed: Iterable[tuple[int, float]] = ()
     if entry is None and not profile.views.keys() & {"lines", "functions"}:
@@ -129,8 +130,8 @@ def costs_by_line(
 ) -> tuple[dict[int, dict[str, float]], dict[int, dict[str, float]]]:
     """Returns (self costs, total costs) of a source file's lines, each {line: {metric: cost}}.
 
-    If the profile has no costs per line, functions are found by searching the source for their
-    names. That search has no time limit here, whereas `line_costs` sets one.
+    If the profile has no costs per line, this searches the source for each function's name. Unlike
+    `line_costs`, it puts no time limit on that search.
     """
     entries, placed = profile.entries, []
     if "lines" in profile.views:

@@ -51,8 +51,9 @@ class MachineCode:
 def machine_code(path: Path, finder: SourceFinder, profile: Profile | None = None) -> MachineCode:
     """Finds which statements of a source file have machine code, and which loops have none.
 
-    The code comes from --binary, or else from the program that the profile recorded. Without
-    either, the result is empty. An unusable --binary gives a warning.
+    Examines the --binary file if one was given, or else the program that the profile recorded. If
+    neither is available, the result is empty. If the --binary file cannot be used, the result holds
+    a warning.
     """
     if finder.binary is None:
         for program in profile.programs if profile else ():

@@ -65,9 +65,9 @@ class _StatementChecker:
     def judge(self, bodies: Sequence[Body]) -> Verdicts:
         """Decides which statements of the functions `bodies` the compiler optimized away.
 
-        A function with no machine code at all is normally not reported: it may simply be unused, or
-        merged with an identical function. The exception is a function called by a statement that
-        was itself optimized away.
+        A function with no machine code at all is normally not reported. It may simply be unused, or
+        merged with an identical function. Such a function is reported only if a call to it was
+        optimized away.
         """
         namesakes = Counter(body.name for body in bodies)
         pending, absent = [], {}
@@ -182,11 +182,12 @@ class _StatementChecker:
     def _maybe_absorbed(
         self, statements: list[Statement], shared: set[Statement]
     ) -> set[Statement]:
-        """Returns the assignments that may only seem to have been optimized away.
+        """Returns the assignments whose instructions may be listed under another statement's line.
 
-        The line table may attribute their instructions to another statement, in two cases. A
-        surviving statement uses the assigned value. Or one store instruction sets several
-        consecutive struct members.
+        Such an assignment looks optimized away, but may not be. There are two cases:
+
+        - A statement that still has machine code uses the assigned value.
+        - One store instruction sets several consecutive struct members.
         """
         absorbed, used = set(), set[str]()
         for statement in reversed(statements):
@@ -230,7 +231,10 @@ def _contexts(body: Body, mentioned: _Lines) -> dict[Statement, _Context]:
 
 
 def _maybe_inactive(lines: Sequence[str], mentioned: _Lines) -> set[int]:
-    """Returns the lines of the #if branches that are absent from the binary's line table."""
+    """Returns the line numbers inside `#if` branches that the preprocessor may have skipped.
+
+    A branch qualifies if none of its lines is in `mentioned`, the binary's line table.
+    """
     opened: list[int] = []
     silent: list[range] = []
     for number, line in enumerate(lines, 1):
@@ -286,7 +290,8 @@ def _called(words: list[str]) -> Iterator[str]:
 def _is_counted(statement: Statement) -> bool:
     """Returns whether a statement is a counting loop, such as `for (...; ...; i++)`.
 
-    `while` loops are excluded, because the compiler may merge their body into their condition.
+    A `while` loop is excluded, because the compiler may merge the loop's body into the loop's
+    condition.
     """
     words = statement.words
     has_step = len(words) > 1 and "while" not in words and words[-2:] != [";", ")"]

@@ -17,11 +17,12 @@ def critical_path(profile: Profile) -> list[Unit]:
 def mark_critical_path(
     jobs: Mapping[str, Unit], needs: Mapping[str, Iterable[str]], known_from: str
 ) -> None:
-    """Finds a build's critical path, and marks each job on it with `job.facts[CRITICAL]`.
+    """Finds a build's critical path, and sets `job.facts[CRITICAL] = known_from` for its jobs.
 
-    The stored value is `known_from`, which says where the dependencies came from: `ninja` or
-    `files`. `needs` maps each target to its prerequisites, and `jobs` maps each target to the job
-    that built it. A target without a job, such as a phony target, takes no time.
+    `jobs` maps each target to the job that built it. `needs` maps each target to its prerequisites.
+    `known_from` names the source of `needs`: `ninja`, or `files` if the prerequisites were inferred
+    from the files that the jobs read and wrote. A target without a job, such as a phony target,
+    takes no time.
     """
     # the chain's length, and the previous target
     longest: dict[str, tuple[float, str | None]] = {}

@@ -47,11 +47,13 @@ class GraphBatch:
     def search(
         self, starts: Nodes, usable: Nodes | None = None, *, upwards: bool = False
     ) -> tuple[Nodes, Nodes]:
-        """Runs a breadth-first search from the nodes `starts`.
+        """Runs a breadth-first search from the nodes `starts`, and returns two arrays by node.
 
-        It follows only the edges in the mask `usable`, if given. Returns each node's distance and
-        the last edge of its shortest path. Both are NONE for an unreachable node. With `upwards`,
-        edges lead from a header to its includer.
+        The first array has each node's distance. The second has the last edge of the shortest path
+        to the node. An unreachable node has NONE in both arrays.
+
+        If the mask `usable` is given, only the edges in it are followed. With `upwards`, the search
+        goes from a header to the files that include it.
         """
         near, far = (self.header, self.includer) if upwards else (self.includer, self.header)
         depth, arrival = np.full((2, len(self.file)), NONE)

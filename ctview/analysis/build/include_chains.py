@@ -30,7 +30,8 @@ def chains(profile: Profile, entry: int, most: int | None = None) -> tuple[list[
     """Returns the costliest include or instantiation chains that lead to a header or template.
 
     `entry` is the row id of the header or template. The result is (up to `most` chains, their
-    costs, the number of chains that exist). A chain that occurs in many source files counts once.
+    costs, the total number of distinct chains). A chain counts once, even if it occurs in many
+    source files.
     """
     profile = around(profile, [entry])
     forest, view = profile.forest, profile.entries.view[entry]

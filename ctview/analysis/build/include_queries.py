@@ -83,11 +83,11 @@ def shortest_chains(graph: IncludeGraph, file: int) -> list[Way]:
 
 
 def other_way(graph: IncludeGraph, directive: int) -> Way | None:
-    """Returns how a header would still be included if the `#include` `directive` were deleted.
+    """Returns the shortest include chain that still reaches a header without one `#include`.
 
-    The result is the shortest remaining include chain from a source file to that header. Only the
-    translation units that process the directive are searched. Returns None if they have no other
-    chain.
+    `directive` is the id of the `#include` to leave out, and the header is the one it names. The
+    chain starts at a source file. Only the translation units that process the directive are
+    searched. Returns None if they have no other chain to the header.
     """
     on_line, header = _on_line(graph, directive), graph.header[directive]
     ways = Counter[tuple[int, ...]]()

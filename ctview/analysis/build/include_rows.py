@@ -18,9 +18,9 @@ from ctview.model.profile import Profile
 def with_includes(profile: Profile, graph: IncludeGraph) -> Profile:
     """Returns a copy of the profile with an include graph attached.
 
-    The copy has a row for every header, and the table `includes` of what deleting each `#include`
-    would save. The profile must have no graph yet. Existing rows keep their ids, and neither
-    argument is modified.
+    The copy has a row for every header. It also has the table `includes`, which shows what deleting
+    each `#include` would save. `profile` must not have a graph yet. Existing rows keep their ids,
+    and neither argument is modified.
     """
     profile, rows = _one_row_a_file(profile, graph)
     clocks = [metric for metric, unit in profile.metrics.items() if unit == "seconds"]
@@ -55,9 +55,9 @@ def with_includes(profile: Profile, graph: IncludeGraph) -> Profile:
 
 
 def _one_row_a_file(profile: Profile, graph: IncludeGraph) -> tuple[Profile, dict[int, int]]:
-    """Merges the rows of a header that a profile lists under several paths.
+    """Merges table rows that name the same header by different paths.
 
-    Returns the new profile, and the include graph's file id for each header row.
+    Returns (the new profile, {header's row id: its file id in `graph`}).
     """
     entries, ids = profile.entries, graph.ids
     firsts: dict[int, int] = {}

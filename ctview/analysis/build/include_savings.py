@@ -31,9 +31,9 @@ def line_ids(graph: IncludeGraph) -> Nodes:
 
 
 def readers(graph: IncludeGraph, times: Mapping[str, Nodes]) -> Costs:
-    """Returns, for each file, how many translation units read it and their total compile time.
+    """Returns, for each file, the number and total compile time of the units that read it.
 
-    `times` maps each metric to an array with the time of each translation unit.
+    A unit is a translation unit. `times` maps each metric to an array with each unit's time.
     """
     count = np.zeros(len(graph.files))
     totals = {metric: np.zeros(len(graph.files)) for metric in times}

@@ -57,10 +57,10 @@ class Schedule:
 
     @property
     def elapsed(self) -> float:
-        """Returns the build's elapsed seconds.
+        """Returns the build's elapsed time in seconds.
 
-        If the profile lacks them, this is the time from the first job's start to the last job's
-        end.
+        If the profile does not state it, returns the time from the first job's start to the last
+        job's end.
         """
         return self.profile.elapsed or self.length
 
@@ -85,7 +85,8 @@ class Schedule:
     def width(self) -> int:
         """Returns the largest number of jobs that ran at once.
 
-        It is capped at the build's -j, since the measured times of consecutive jobs can overlap.
+        The result is capped at the build's -j limit, because consecutive jobs can appear to overlap
+        in the measurements.
         """
         return max(1, min(self.widest, self.limit or self.widest))
 
@@ -114,10 +115,10 @@ class Schedule:
         return sum(unit.duration for unit in self.critical)
 
     def best_elapsed(self, width: int | None = None) -> float:
-        """Returns a lower bound on the build's seconds if `width` jobs could run at once.
+        """Returns the fewest seconds that the build could take with up to `width` parallel jobs.
 
-        A `width` of None means any number of jobs. Time during which no job ran is assumed to stay
-        the same.
+        This is a lower bound. A `width` of None means no limit. The bound includes the measured
+        time during which no job ran.
         """
         jobs = max(self.critical_length, self.work / width if width else 0)
         return min(self.elapsed, max(0, self.elapsed - self.busy) + jobs)

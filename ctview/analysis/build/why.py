@@ -74,7 +74,7 @@ class Why:
     is_partial: bool  # more translation units may read it than are listed
 
     def marked(self, figure: str) -> str:
-        """Prefixes a number with `≥` if more translation units than known may read the header."""
+        """Prefixes `figure` with `≥` if unrecorded translation units may also read the header."""
         return at_least(figure) if self.is_partial else figure
 
     def label(self, route: Route) -> str:
@@ -84,8 +84,8 @@ class Why:
     def summary(self, profile: Profile) -> Iterator[str]:
         """Yields the phrases of a one-line summary of the header.
 
-        They give how many translation units read it, the time to rebuild those, and the number of
-        recent commits that changed it.
+        The phrases give the number of translation units that read the header, the time to rebuild
+        those units, and the number of recent commits to the header.
         """
         yield f"read by {self.marked(counted(len(self.units), 'unit'))}"
         if self.rebuild is not None:
@@ -97,9 +97,9 @@ class Why:
 
 
 def header_named(profile: Profile, name: str) -> str:
-    """Returns the full path of the header in a profile whose path is `name` or ends in it.
+    """Finds the header whose path equals or ends with `name`, and returns its full path.
 
-    Raises CtviewError if no header matches, or if several do.
+    Raises CtviewError unless exactly one header in the profile matches.
     """
     graph, name = profile.includes, name.strip('<>"')
     paths = {path: graph.files[file] for path, file in graph.ids.items()} if graph else {}

@@ -44,7 +44,11 @@ class ChangeCause:
 
 
 class CauseFinder:
-    """Looks for the reasons why a new build took `seconds` more (or less) than an old one."""
+    """Finds the reasons why a build's time changed between two recordings.
+
+    The constructor's `seconds` is the size of the change. It is positive if the new build is
+    slower.
+    """
 
     def __init__(
         self, pair: ComparedProfiles, jobs: Sequence[JobPair], metric: str, seconds: float
@@ -186,7 +190,10 @@ def _largest(causes: list[ChangeCause], min_seconds: float) -> list[ChangeCause]
 
 @dataclass
 class NewInclude:
-    """An `#include` line, in a file that both builds read, that pulls in additional headers."""
+    """An `#include` line that makes one of two compared builds read extra headers.
+
+    Both builds read the file that contains the line.
+    """
 
     file: str
     line: int
@@ -233,10 +240,11 @@ def new_includes(pair: ComparedProfiles, side: int, metric: str) -> list[NewIncl
 def _new_files_by_directive(
     graph: IncludeGraph, unit: UnitIncludes, fresh: set[int]
 ) -> Iterator[tuple[int, list[int]]]:
-    """Groups a translation unit's newly read headers by the `#include` that brought them in.
+    """Groups a translation unit's new headers by the `#include` that brought them in.
 
-    `fresh` holds the file ids of the headers that the other build did not read. Yields (directive
-    id, the fresh headers first reached through it, directly or indirectly).
+    `fresh` holds the file ids of the new headers: those that only one of two compared builds read.
+    Yields (directive id, file ids). Each header is listed under the first directive that led to it,
+    directly or indirectly.
     """
     entrance: dict[int, int] = {}
     opened: defaultdict[int, list[int]] = defaultdict(list)
@@ -248,9 +256,10 @@ def _new_files_by_directive(
 
 
 def _mean_header_times(profile: Profile, graph: IncludeGraph, metric: str) -> dict[int, float]:
-    """Returns each header's mean self time per translation unit that reads it, by file id.
+    """Returns {file id: mean self time} for the headers.
 
-    Wall time is used where `metric` is missing, as in Clang's traces.
+    The mean is over the translation units that read the header. If a header has no value for
+    `metric`, its wall time is used. That happens with Clang's traces.
     """
     own = profile.entries.costs.own
     columns = [np.nan_to_num(own[name]) for name in (metric, "wall") if name in own]

@@ -108,8 +108,8 @@ class Changes:
     def _variance(self, side: int) -> Numbers:
         """Returns the sampling variance of each row's value in the profile with index `side`.
 
-        A row's variance is raised if its cost comes from a few unusually large samples. Those occur
-        when a sample is taken late, as it then stands for all the time since the previous sample.
+        A row gets a higher variance if its cost comes from a few unusually large samples. A sample
+        stands for all the time since the previous one, so a late sample is large.
         """
         values = np.nan_to_num(self.values[side])
         usual = self.precisions[side].variance(values)

@@ -63,11 +63,12 @@ def spread_among(times: Sequence[float]) -> Spread:
 
 
 def from_spreads(ratio: float, old: Spread, new: Spread, rounding: float = 0) -> Estimate:
-    """Returns a 95% confidence interval around `ratio`, the mean new time over the mean old time.
+    """Returns a 95% confidence interval around `ratio`, which is mean new time / mean old time.
 
-    `old` and `new` give the number and variation of the runs. `rounding` is the timer's resolution
-    as a fraction of the time. With only one old and one new run, the interval allows for the
-    largest plausible change in the machine's speed.
+    `old` and `new` each give a number of runs and how much those runs vary. `rounding` is the
+    timer's resolution, as a fraction of the measured time. With only one old and one new run, the
+    variation is unknown. The interval is then wide enough to cover the largest plausible change in
+    the machine's speed.
     """
     freedom = old.runs + new.runs - 2
     if not freedom:
@@ -87,10 +88,12 @@ def from_jobs(
 ) -> Estimate:
     """Estimates the ratio of new to old build time, corrected for the machine's speed.
 
-    The change in speed is measured on the jobs whose inputs did not change. If there are too few,
-    it is measured on `reference`: the times of a fixed calibration workload, in the old runs and
-    then in the new. That list may be empty. `old` and `new` are the total times of the runs.
-    `fault_ratio` is the ratio of new to old page faults.
+    `old` and `new` are the total times of the runs. `fault_ratio` is the ratio of new to old page
+    faults.
+
+    Jobs with unchanged inputs show how the machine's speed changed. If there are too few such jobs,
+    `reference` is used instead. It lists the time of a fixed calibration workload in each old run,
+    then in each new run. `reference` may be empty.
     """
     unchanged = [job for job in jobs if job.is_unchanged and job.ratio]
     steady = [job for job in jobs if shows_drift(job)]
@@ -153,10 +156,12 @@ def _from_reference(
 def _narrowed_by_faults(estimate: Estimate, fault_ratio: float | None, error: float) -> Estimate:
     """Narrows the confidence interval of a new/old time ratio, if page faults confirm the ratio.
 
-    Machine load does not affect page faults. So if `fault_ratio` (new/old page faults) lies inside
-    the interval, the measured times are probably right. The narrowed interval contains both the
-    time ratio and the fault ratio. It extends at least a factor of exp(`error`) on each side of
-    their geometric mean, but never beyond the original interval.
+    `fault_ratio` is new/old page faults. Machine load does not affect page faults. So if
+    `fault_ratio` lies inside the interval, the measured times are probably right.
+
+    Let m be the geometric mean of the time ratio and the fault ratio. The new interval starts as m
+    / exp(`error`) to m * exp(`error`). It is widened to contain both ratios, and then clipped to
+    the original interval.
     """
     wide = estimate.ratio
     if fault_ratio is None or not wide.low < fault_ratio < wide.high:

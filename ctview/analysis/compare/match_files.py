@@ -57,9 +57,10 @@ def _is_new_root(
 ) -> bool:
     """Guesses whether a source tree moved from `roots[0]` to `roots[1]` between two profiles.
 
-    The two directories have files with the same names, but they may be unrelated. `moved` maps the
-    old paths of those files to the new paths. `folders` is (all directories in the old profile, all
-    in the new). `settled` has the old directories whose files are already matched.
+    The two directories hold files with the same names, which could be a coincidence. `moved` maps
+    the old paths of those files to the new paths. `folders` is (all directories in the old profile,
+    all directories in the new). `settled` holds the old directories whose files are already
+    matched.
     """
     before, after = roots
     shared = min(map(len, roots))
@@ -74,10 +75,11 @@ def _is_new_root(
 
 
 def _by_ending(old: set[str], new: set[str]) -> Iterator[tuple[str, str, _Roots]]:
-    """Pairs each old path with the new path that ends in the same components, if that is unique.
+    """Pairs old and new paths that end in the same components, such as `src/main.c`.
 
-    Yields (old path, new path, (old prefix, new prefix)), longest common ending first. Matched
-    paths are removed from `old` and `new`.
+    Ambiguous matches are skipped. Yields (old path, new path, (old prefix, new prefix)), where a
+    prefix is the part before the common ending. The longest endings come first. Matched paths are
+    removed from `old` and `new`.
     """
     parts = {path: _parts(path) for path in (*old, *new)}
     for length in range(max(map(len, parts.values()), default=0), 0, -1):

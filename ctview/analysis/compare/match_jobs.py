@@ -93,9 +93,9 @@ class JobPair:
         return max(self._distinct_values("digest"), self._distinct_values("values")) > 1
 
     def _distinct_values(self, part: str) -> int:
-        """Counts how many different values a hash of the job's inputs has across all its runs.
+        """Counts the distinct values of one hash of the job's inputs, over all the job's runs.
 
-        `part` names the hash, a field of `Fingerprint`. Returns 0 if any run lacks that hash.
+        `part` names the field of `Fingerprint` that holds the hash. Returns 0 if any run lacks it.
         """
         versions = set()
         for run in (*self.old, *self.new):
@@ -127,10 +127,11 @@ def _value(unit: Unit, measure: str) -> float:
 def job_pairs(compared: ComparedProfiles, old_runs: int, metric: str) -> list[JobPair]:
     """Matches the jobs of several recorded builds, and returns one `JobPair` for each job.
 
-    The first `old_runs` profiles are runs of the old version, and the others of the new. A job gets
-    no item of its own if some run missed it or measured only part of it. Such jobs are summed in
-    one extra item at the end of the list. That item also has all the time that was attributed to no
-    job, so its total is exact.
+    The first `old_runs` profiles are runs of the old version. The others are runs of the new.
+
+    The list ends with one extra `JobPair` for the remaining time. It sums the jobs that some run
+    missed or measured only in part, and these jobs get no pair of their own. It also includes the
+    time that belongs to no job, so no time is lost.
     """
     profiles, rows = compared.profiles, compared.matching.rows("files")
     jobs: defaultdict[int | None, list[list[Unit]]] = defaultdict(lambda: [[] for _ in profiles])

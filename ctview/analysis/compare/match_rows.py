@@ -38,8 +38,9 @@ _LINE = re.compile(r":(\d{1,9})(.*)", re.DOTALL)  # what follows such a place
 class Matching:
     """Finds which entries (functions, files and so on) of several profiles are the same thing.
 
-    Entries that match share one row number in the comparison. To get that number, the entries of
-    all the profiles are numbered consecutively, and each group takes its first member's number.
+    Matching entries share one row number in the comparison. Imagine the entries of all the profiles
+    concatenated into one list. The row number is the index of the first of the matching entries in
+    that list.
     """
 
     def __init__(self, profiles: Sequence[Profile]) -> None:
@@ -103,8 +104,9 @@ class Matching:
     def _line(self, side: int, path: str, line: int) -> Hashable:
         """Returns a value that identifies a source line across edits of its file.
 
-        It is the line's number in the first profile that has the file, or ("new", line) for a line
-        that was inserted since. `side` is the index of the profile that `line` comes from.
+        `path` and `line` come from the profile with index `side`. The value is the number that the
+        line had in the first profile that contains the file. If the line was inserted later, the
+        value is ("new", line).
         """
         if (side, path) not in self._lines:
             marks = self._profiles[side].line_marks.get(path)
@@ -143,11 +145,11 @@ class Matching:
             target[entries], rows = rows[: len(entries)], rows[len(entries) :]
 
     def _keys(self, side: int, view: str, members: Rows) -> dict[int, Hashable]:
-        """Returns {entry id: value to match by} for entries that cannot be matched by name alone.
+        """Returns {entry id: value to match by} for entries whose names can vary by profile.
 
-        These are paths, source lines, compiler-made function clones such as `f.isra.0`, and lambdas
-        named after their position. Their names can differ between profiles. `members` holds the ids
-        of the entries of the table `view`, in the profile with index `side`.
+        Such entries are paths, source lines, function clones such as `f.isra.0`, and lambdas that
+        are named after their source position. `members` holds the entry ids to examine. They belong
+        to the table `view` of the profile with index `side`.
         """
         entries, keys = self._profiles[side].entries, dict[int, Hashable]()
         if view in _PATH_VIEWS:
@@ -175,11 +177,11 @@ class Matching:
     def _separate_same_names(
         self, members: Sequence[Rows], keys: list[dict[int, Hashable]]
     ) -> bool:
-        """Keeps functions that have the same name, but are in different files, from being matched.
+        """Prevents a match between same-named functions that are in different files.
 
-        `keys` has, for each profile, {entry id: value to match by}. This adds the file to the
-        values of such functions, provided that the files of all of them are known. Returns whether
-        `keys` changed.
+        `keys` has one dict per profile: {entry id: value to match by}. For such functions, this
+        sets the value to (name, file id). A name is left alone if any function with that name has
+        no known file. Returns whether `keys` changed.
         """
         of_members = [rows[entries] for rows, entries in zip(self._rows, members, strict=True)]
         shared = np.concatenate([np.flatnonzero(np.bincount(rows) > 1) for rows in of_members])
@@ -207,8 +209,8 @@ class Matching:
     def _paths(self) -> list[dict[int, str]]:
         """Returns {entry id: path} for each profile's source files, headers and memory mappings.
 
-        If several files have the same name, each name is prefixed with the directory of the
-        compiler's time trace for that file, or else with a number.
+        Files with the same name get a prefix that tells them apart. The prefix is the directory
+        that holds the file's compile-time trace, or a number if there is no such directory.
         """
         by_profile: list[dict[int, str]] = []
         for profile in self._profiles:

@@ -57,7 +57,10 @@ class Precision:
 
 
 def precision(profile: Profile, view: str | None, metric: str) -> Precision:
-    """Returns how precisely a metric is measured in the table `view`, or in the total for None."""
+    """Returns how precisely a metric is measured in the table `view`.
+
+    If `view` is None, returns the precision of the profile's total.
+    """
     measured = _measurement_precision(profile, view, metric)
     if view is None or view not in profile.partial_views or view not in profile.views:
         return measured
@@ -162,8 +165,8 @@ def is_recorded(profile: Profile) -> bool:
 def _estimated_sample_weight(profile: Profile, metric: str) -> float:
     """Estimates the cost, in `metric`, that one sample stands for.
 
-    A recording of a program does not store this. All functions that got exactly one sample have the
-    same cost, so the estimate is the smallest cost that several functions share.
+    A program's recording does not store this cost. But all functions with exactly one sample have
+    the same cost. So the estimate is the smallest cost that several functions have in common.
     """
     least = _MIN_SAMPLE_WEIGHT.get(metric, 0)
     if not least or metric not in profile.entries.costs.own:

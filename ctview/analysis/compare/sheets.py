@@ -12,7 +12,11 @@ from ctview.analysis.tables.sheet import NamesOnDemand, Sheet, TextColumn
 
 
 def change_sheet(table: Changes, labels: Sequence[str], noun: str) -> Sheet:
-    """Returns the table that `diff` shows: each row's change, its values, and their ratio."""
+    """Returns the table that `ctview diff` shows.
+
+    Each row has the change, the value in each profile, and the change relative to the first
+    profile. `labels` are the profiles' column headings. `noun` heads the column of row names.
+    """
     real = np.where(table.is_real, table.change, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = np.where(table.values[0] > 0, real / table.values[0], np.nan)

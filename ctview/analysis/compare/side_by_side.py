@@ -148,7 +148,8 @@ class ComparedProfiles:
 def warnings_of(inputs: Sequence[str], profiles: Sequence[Profile]) -> list[str]:
     """Returns the warnings of all the compared profiles.
 
-    Each is prefixed with its profile's name from `inputs`, unless every profile has that warning.
+    `inputs` holds the profiles' names. Each warning is prefixed with the name of its profile. A
+    warning that all the profiles share appears once, with no prefix.
     """
     common = set.intersection(*(set(profile.warnings) for profile in profiles))
     named = (
@@ -199,9 +200,9 @@ class ComparedValues:
 class ComparedTable:
     """The same table, such as Functions, taken from each of the compared profiles.
 
-    `listings[i]` holds the tables from profile i. There is usually just one. There are several when
-    this table shows the details (such as callers) of a function that was merged from several rows:
-    each of those rows then contributes a table.
+    `listings[i]` holds the tables from profile i, usually just one. Detail tables, such as a
+    function's callers, are the exception. The comparison may have merged several rows of profile i
+    into that function. `listings[i]` then has one table for each merged row.
     """
 
     compared: ComparedProfiles
@@ -269,10 +270,10 @@ def _joined(parts: Sequence[object], kind: type) -> np.ndarray:
 
 
 def _raise_to_sums(target: Numbers, places: Rows, values: Numbers, chosen: np.ndarray) -> None:
-    """Sums `values` by group, and raises each `target[i]` to the sum of group i if that is larger.
+    """Sets each `target[i]` to the larger of itself and the sum of the values in group i.
 
-    `places` gives the group of each value. Values that are NaN, or not selected by the mask
-    `chosen`, are skipped.
+    `values[k]` belongs to group `places[k]`. A value is skipped if it is NaN or if `chosen[k]` is
+    false.
     """
     chosen = chosen & ~np.isnan(values)
     if not chosen.any():

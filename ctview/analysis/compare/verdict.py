@@ -162,9 +162,9 @@ def _with_elapsed_time(
 ) -> Estimate:
     """Widens the confidence range of a new/old build time ratio, if parallelism changed.
 
-    `job_ratio` is the new/old ratio of the summed job times. If the ratio of the elapsed times
-    differs much from it, the builds differed in parallelism. The range is then extended to include
-    the ratio of the elapsed times.
+    `job_ratio` is the new/old ratio of the summed job times. This function compares it with the
+    new/old ratio of the elapsed times. A large gap between the two means that parallelism changed.
+    The range is then extended to include the ratio of the elapsed times.
     """
     elapsed = [profile.elapsed or 0 for profile in profiles]
     if not all(elapsed):

@@ -32,7 +32,11 @@ def related_listings(profile: Profile, entry: int) -> Iterator[Listing]:
 
 
 def direct_includes(profile: Profile, entry: int, metric: str) -> dict[int, float]:
-    """Returns the inclusive cost of each header that a source file or header includes directly."""
+    """Returns {header's row id: total cost} for the headers that a file includes directly.
+
+    `entry` is the row id of the including source file or header. A header's total cost covers its
+    nested headers too.
+    """
     forest = outline_of(profile).forest
     if "headers" not in forest.codes or profile.entries.view[entry] not in ("files", "headers"):
         return {}
@@ -46,8 +50,8 @@ def direct_includes(profile: Profile, entry: int, metric: str) -> dict[int, floa
 def _above(profile: Profile, forest: Forest, nodes: Nodes, relation: Relation) -> Listing:
     """Returns a table that splits a row's cost by ancestor, such as a function's cost by caller.
 
-    `nodes` are the row's occurrences in the stacks. The cost of each goes to its nearest ancestor
-    of the kind `relation.view`, such as `functions`.
+    `nodes` are the row's occurrences in the stacks. `relation.view` names the kind of ancestor,
+    such as `functions`. Each node's cost goes to its nearest ancestor of that kind.
     """
     ancestors = forest.nearest(nodes, relation.view)
     found = ancestors >= 0
@@ -60,9 +64,9 @@ def _beneath(
 ) -> Listing:
     """Returns a table of what is directly below the row `entry` in the stacks, such as callees.
 
-    `below` holds the candidate stack nodes. Only those of the kind `relation.view`, such as
-    `lines`, are listed. For a function, "directly" means that no other function lies in between,
-    and likewise for other kinds of row.
+    `below` holds the candidate stack nodes. `relation.view` names the kind of node to list, such as
+    `lines`. A node is directly below a function if no other function lies between the two. The same
+    rule applies to headers and other kinds of row.
     """
     view = profile.entries.view[entry]
     nodes = below[forest.view[below] == forest.codes[relation.view]]

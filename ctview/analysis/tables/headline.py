@@ -42,7 +42,11 @@ def headline(profile: Profile, metric: str | None) -> list[str]:
 
 
 def _total(profile: Profile, metric: str, *, is_chosen: bool) -> str:
-    """Formats a metric's total with its label, or returns "" if it repeats the elapsed time."""
+    """Formats a metric's total with its label.
+
+    Returns "" for wall time if the heading already shows the elapsed time. The exception is a wall
+    time that is summed over several jobs and is the selected metric (`is_chosen`).
+    """
     value, is_sum = profile.total[metric], len(profile.units) > 1
     label = "allocated" if metric == "memory" else metric_label(metric)  # it is not a peak
     if metric in ("wall", "job_wall") and profile.elapsed is not None:

@@ -39,8 +39,9 @@ class Listing:
     def metric_for(self, profile: Profile, wanted: str | None) -> str | None:
         """Returns the metric to rank the table by: `wanted` if the rows have it, or the next best.
 
-        If `wanted` is None, the Threads table is normally ranked by CPU time. It is ranked by page
-        faults only if they are the profile's default metric and are numerous enough to matter.
+        If `wanted` is None, the Threads table is ranked by CPU time, with one exception. Page
+        faults are used if they are the profile's default metric and there are enough of them to
+        matter.
         """
         present = self.metrics(profile)
         if wanted is None and self.view == THREADS and "cpu" in present:

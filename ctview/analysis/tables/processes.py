@@ -28,7 +28,10 @@ class ProcessRow(NamedTuple):
 
 
 def process_rows(profile: Profile, only: ProcessKey | None = None) -> dict[ProcessKey, ProcessRow]:
-    """Returns a table row for each process and thread, or for process `only` and its threads."""
+    """Returns a table row for each process and thread.
+
+    If `only` is given, the result has just that process and its threads.
+    """
     rows: dict[ProcessKey, ProcessRow] = {}
     if profile.overall and len(profile.timelines) != 1:
         rows[()] = ProcessRow("all processes", profile.overall)
@@ -65,10 +68,10 @@ def parents_of(rows: Mapping[ProcessKey, ProcessRow]) -> dict[ProcessKey, Proces
 
 
 def process_sheet(rows: Mapping[ProcessKey, ProcessRow], *, current: bool = False) -> Sheet:
-    """Returns the table of processes, with their totals and peaks of faults, CPU and memory.
+    """Returns the table of processes, with totals and peaks of page faults, CPU and memory.
 
-    With `current`, as for a live display, the first columns are the latest CPU use, RSS and fault
-    rates, and the peaks are left out.
+    A live display passes `current`. The table then starts with the latest CPU use, RSS and fault
+    rates, and has no peaks.
     """
     outermost = min(map(len, rows), default=0)
     processes = [row.timeline for key, row in rows.items() if len(key) == 2]
@@ -132,8 +135,8 @@ def tree_order(parents: Sequence[int | None], ranking: Sequence[int]) -> dict[in
     """Orders table rows as a tree, given each row's parent index in `parents`.
 
     Returns {row index: prefix to draw before its name, such as `├ `}, in display order. `ranking`
-    lists the rows in sorted order. Siblings are ordered by whichever row of their subtrees comes
-    first in `ranking`.
+    lists the rows in sorted order. A subtree ranks as high as its best-ranked row, and sibling
+    subtrees are shown in that order.
     """
     children: defaultdict[int | None, list[int]] = defaultdict(list)
     placed: set[int] = set()

@@ -151,9 +151,10 @@ def _totals_sheet(profile: Profile, listing: Listing) -> Sheet:
 
 
 def _other_metrics(profile: Profile, listing: Listing, metric: str | None) -> list[Column]:
-    """Returns a column for each of a table's metrics except `metric`, by which it is ranked.
+    """Returns a column for each of a table's metrics, except the ranking metric `metric`.
 
-    A sampled program has many metrics, so for such a profile all-zero columns are left out.
+    If the profile is of a sampled program, all-zero columns are left out, because such a profile
+    has many metrics.
     """
     present = listing.metrics(profile)
     others = [other for other in present if other != metric]

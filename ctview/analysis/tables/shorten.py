@@ -24,15 +24,15 @@ _PARAMETERS = re.compile(r"\boperator\b|(?<=[\w>])(?<!decltype)\(")
 
 
 def brief(name: str) -> str:
-    """Shortens a name for a status line, where other words must follow it."""
+    """Shortens a name to 48 characters, to leave room for other text on a status line."""
     return shorten(name, 48)
 
 
 def shorten(name: str, width: int) -> str:
     """Shortens a name to `width` characters.
 
-    A path is cut at the start. In a C++ function, the return type, arguments and scopes are cut
-    first, and the function's own name last.
+    A path loses its beginning. A C++ function first loses its return type, arguments and scopes.
+    The function's own name is cut only as a last resort.
     """
     if len(name) <= width:
         return name

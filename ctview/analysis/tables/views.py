@@ -15,8 +15,9 @@ CHAINED = ("headers", "templates", "instantiations")  # the views whose rows hav
 class Relation(NamedTuple):
     """Describes a detail table that the user can open from a row, such as a function's Callers.
 
-    `view` is the kind of row that the table lists, such as `functions`. With `upwards`, those are
-    the opened row's nearest ancestors in the stacks. Otherwise they are its descendants.
+    `view` is the kind of row that the table lists, such as `functions`. If `upwards` is true, the
+    table lists the opened row's nearest ancestors in the stacks. Otherwise it lists the opened
+    row's descendants.
     """
 
     title: str
