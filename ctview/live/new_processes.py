@@ -12,9 +12,9 @@ KEEPER_NAME = "ctv-keeper"  # without "ctview", so that `pkill ctview` spares it
 
 
 def keeper_of(root: Stat) -> Stat | None:
-    """Returns the parent of `root` if that is ctview's helper process (the keeper), or else None.
+    """Returns ctview's helper process (the keeper) if it is the parent of `root`, or else None.
 
-    The helper starts the profiled command, and adopts the command's orphans as a subreaper.
+    The keeper starts the profiled command. It is a subreaper, so it adopts the command's orphans.
     """
     parent = procfs.stat(root.parent)
     return parent if parent and parent.command == KEEPER_NAME else None
@@ -34,7 +34,8 @@ class Discovery:
     def newcomers(self, members: Mapping[int, Stat], asleep: Container[int] = ()) -> Iterator[int]:
         """Yields the pids of descendants that are not yet in `members`, parents first.
 
-        The processes in `asleep` have not run since the last call, so their children are not read.
+        `asleep` holds the pids of processes that have not run since the last call. Those processes
+        cannot have forked, so this skips reading their lists of children.
         """
         family = dict(members)
         candidates = self._candidate_pids()
@@ -65,7 +66,10 @@ class Discovery:
         return {pid for thread in main_threads for pid in procfs.children(thread)}
 
     def _belongs(self, process: Stat, family: Mapping[int, Stat]) -> bool:
-        """Returns whether a process is a child, or probably an orphan, of one in `family`."""
+        """Returns whether `process` was started by a process in `family`, which is keyed by pid.
+
+        An orphan has lost its original parent, so the answer for an orphan is a guess.
+        """
         if process.parent in family:
             return True
         if self._keeper:

@@ -57,8 +57,9 @@ def find_process(pid_or_name: str) -> int:
 def process_named(name: str) -> int | None:
     """Returns the pid of the running program with exactly this name, or None.
 
-    The user may have meant `name` as a file name and mistyped it, so the match is strict: a path
-    never matches, nor do ctview and its ancestors. Raises `CtviewError` if several programs match.
+    The match is strict, because `name` may really be a mistyped file name. A `name` with a slash
+    matches nothing. ctview and its ancestors are excluded. Raises `CtviewError` if several programs
+    match.
     """
     if sys.platform != "linux" or not procfs.is_own_namespace() or "/" in name or name == "ctview":
         return None
@@ -72,7 +73,10 @@ def process_named(name: str) -> int | None:
 
 
 def list_processes() -> list[tuple[ProcessInfo, Counts]]:
-    """Returns every running program but ctview, with its faults and CPU time per second."""
+    """Returns each running program except ctview, paired with its current activity.
+
+    The `Counts` are rates: page faults per second, and CPU seconds per second.
+    """
     _need_linux()
     running = list(filter(_is_running_program, _other_processes()))
     before = [(procfs.precise_stat(info.stat.pid), time.monotonic()) for info in running]

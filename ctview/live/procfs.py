@@ -168,7 +168,7 @@ def cpu_time(pid: int) -> float:
 
 
 def thread_times(pid: int, thread: int) -> tuple[float, float]:
-    """Returns the seconds that a thread has run, and has queued for a CPU; 0 where unknown."""
+    """Returns a thread's `(seconds on a CPU, seconds in the run queue)`, or zeros if unknown."""
     ran, queued, *_ = (read(f"/proc/{pid}/task/{thread}/schedstat") or b"0 0").split()
     return int(ran) / 1e9, int(queued) / 1e9
 

@@ -21,10 +21,10 @@ class Titles:
         self._seen: dict[tuple[int, float], str] = {}  # by pid and the time of its first sample
 
     def of(self, process: Timeline, *, is_watched: bool) -> str:
-        """Returns a process's command line, or the title that it wrote in place of that.
+        """Returns a process's command line, or the title with which the process has replaced it.
 
-        /proc is read only while the process runs and `is_watched` is set. Otherwise the result is
-        the last text that was read, or else the process's name.
+        The text is read from /proc if `is_watched` is set and the process is running. Otherwise
+        this returns the last text that it read. If it has read none, it returns the process's name.
         """
         key = process.pid, process.times[0] if process.times else -1
         is_running = is_watched and not process.ended

@@ -16,7 +16,10 @@ def scope() -> int:
 
 
 def obstacle(pid: int) -> str | None:
-    """Returns why Yama forbids tracing a process and how to allow it, or None if it is allowed."""
+    """Returns a message if the Yama security module forbids tracing a process, or else None.
+
+    The message gives the reason, and says how to allow tracing.
+    """
     level = scope()
     if level >= _NOBODY:
         return (

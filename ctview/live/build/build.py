@@ -112,9 +112,10 @@ class Build:
         return self.builder.add_unit(name, {}, row=self.builder.entry("files", name))
 
     def listen_to(self, log: JobLog) -> None:
-        """Also learns of process starts and exits from `log`, until `close` is called.
+        """Uses `log` as a second source of process starts and exits, until `close` is called.
 
-        An LD_PRELOAD library sends those reports, which catch processes that /proc scans miss.
+        An LD_PRELOAD library sends its reports to `log`. They reveal short-lived processes that a
+        scan of /proc would miss.
         """
         self.processes.log = log
         if log.problem:

@@ -43,9 +43,9 @@ class Ending(NamedTuple):
 class Child:
     """A command that ctview has started. The command stays stopped until `release` is called.
 
-    With `capture`, the command runs on a pseudo-terminal, whose output is buffered until
-    `show_output`. Otherwise the command inherits every file descriptor, except that `stdout`
-    becomes its standard output.
+    With `capture`, the command runs on a pseudo-terminal, and its output is buffered until
+    `show_output` is called. Without `capture`, the command inherits ctview's file descriptors. The
+    descriptor `stdout` becomes the command's standard output.
     """
 
     def __init__(
@@ -132,7 +132,8 @@ class Child:
     def reap(self) -> Ending | None:
         """Reaps the exited command, and returns its status and resource use.
 
-        Returns None if the command's parent, ctview's helper process, has been killed.
+        The command's parent is a helper process of ctview. Returns None if that helper has been
+        killed.
         """
         reply = self._request(keeper.REAP)
         if self.terminal:

@@ -44,7 +44,7 @@ _DEBUG = re.compile(r"-g(gdb)?[0-3]?|-gdwarf(-\d)?|-gline-tables-only")
 class Kind(Enum):
     """The role of a process in a build, such as compiler, linker or build tool.
 
-    The profile lists a build's steps as jobs. The kind of a job is COMPILE, LINK or TOOL.
+    Only the kinds COMPILE, LINK and TOOL appear in the profile's list of build jobs.
     """
 
     COMPILE = "compile"
@@ -126,10 +126,11 @@ def identify(
     folder: str,
     environment: Callable[[], Mapping[str, str]] = dict,
 ) -> Command:
-    """Classifies a process as a compile, a link, a build tool and so on, from its command line.
+    """Determines a process's role in a build, such as compile or link, from its command line.
 
-    `name` is the kernel's name for the process, `program` its executable, and `words` its argv. For
-    a wrapper script, `name` may be a compiler's while `program` and `words[0]` are the shell's.
+    `name` is the kernel's name for the process. `program` is the executable, `words` is the argv,
+    and `folder` is the working directory. These can disagree: for a wrapper script called `g++`,
+    `name` is `g++`, but `program` and `words[0]` name the shell.
     """
     called, real = os.path.basename(words[0]), os.path.basename(program)
     if called in NINJAS | MAKES:
@@ -171,8 +172,8 @@ def with_known_compiler(job: Command) -> Command:
 def compile_command(compile_: Compile, *, is_internal: bool = False) -> Command:
     """Returns the `Command` for compiling one source file.
 
-    The command's display name is the file's path, which is relative if the file is inside the
-    current directory. `is_internal` marks a compiler driver's subprocess, such as cc1.
+    The command's display name is the file's path. That path is relative if the file is inside the
+    current directory. Set `is_internal` for a subprocess of a compiler driver, such as cc1.
     """
     name = name_from_here(compile_.path)
     if compile_.source == "-":
@@ -215,7 +216,9 @@ def _compiler_command(
 def _path_of(first_word: str, folder: str, search_path: str | None, program: str) -> str:
     """Returns the path by which a compiler was called, without resolving symbolic links.
 
-    The name matters, because it selects the driver's language, as with clang and clang++.
+    A link's name can select the language: clang and clang++ are the same executable. `first_word`
+    is argv[0], and `search_path` is the process's PATH. Falls back to `program`, the real
+    executable, if argv[0] leads to a different file.
     """
     path = first_word if "/" in first_word else shutil.which(first_word, path=search_path)
     path = os.path.join(folder, path or program)

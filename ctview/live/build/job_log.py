@@ -156,10 +156,10 @@ class JobLog:
         return count
 
     def _read(self, message: _Message, events: list[Started | Exited]) -> bool:
-        """Reads what has arrived of one process's start or exit report, without blocking.
+        """Reads the available bytes of one process's start or exit report, without blocking.
 
-        A complete report is parsed and appended to `events`. Returns whether the connection is now
-        closed.
+        Once the report is complete, this parses it and appends it to `events`. Returns whether the
+        connection is now closed.
         """
         try:
             while chunk := message.connection.recv(1 << 16, socket.MSG_DONTWAIT):

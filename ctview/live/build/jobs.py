@@ -34,8 +34,11 @@ _COST_OF_EXITING = 0.002  # CPU seconds of a compiler's last work, which takes n
 class RecordedJob:
     """One job of a build, and the processes that belong to it.
 
-    A job is a compile with its assembler, a link with its LTO subprocesses, another tool, or a
-    ninja build step.
+    A job is one of these:
+    - a compile, including its assembler;
+    - a link, including its LTO subprocesses;
+    - a run of another tool;
+    - a ninja build step.
     """
 
     command: Command
@@ -79,7 +82,10 @@ class RecordedJob:
 
     @property
     def status(self) -> str | None:
-        """`ok`, or the kind of failure. None if the job is running or its status is unknown."""
+        """The job's outcome: `ok`, `failed`, `killed` or `failed or killed`.
+
+        None if the job is still running or its outcome is unknown.
+        """
         if self.is_running:
             return None
         codes = [
@@ -158,9 +164,10 @@ class RecordedJob:
     def _may_lack_cpu(self, used: Counts, max_missing: Counts) -> bool:
         """Returns whether the job's measured CPU time may be too low by more than 20%.
 
-        A process can keep working after ctview last reads its counters. The parent's counters for
-        reaped children limit how much time was missed, but are rounded to clock ticks. If that is
-        too coarse, the missed time is estimated from the number of page faults after the last read.
+        A process can keep working after ctview last reads its counters. `used` is the measured
+        usage, and `max_missing` is an upper bound on the missed usage. That bound comes from the
+        parent's counters, which round CPU time to clock ticks. If the rounding makes the bound too
+        coarse, this estimates the missed time from the number of page faults after the last read.
         """
         # Take the maximum and not the sum, because the parents' counters are cumulative.
         most = max(process.max_missing.cpu for process in self.members)
@@ -199,7 +206,7 @@ class JobGrouper:
         self._inside: set[Process] = set()  # the descendants of a compile or a link
 
     def born(self, process: Process) -> None:
-        """Adds a new process to its parent's job, if it descends from a compile or a link."""
+        """Adds a new process to its parent's job, if an ancestor is a compile or a link."""
         parent = process.parent
         if (
             parent
@@ -227,9 +234,9 @@ class JobGrouper:
             self._start(process, command)
 
     def start_job_if_leaf_tool(self, process: Process) -> None:
-        """Lists a tool's process, such as `ar`, as a build job if it has had no children.
+        """Creates a build job for a tool such as `ar`, unless the tool has had child processes.
 
-        A tool with children is not listed, because it might do nothing but launch other jobs.
+        A tool with children gets no job, because it might do nothing but launch other jobs.
         """
         is_leaf = process.kind is Kind.TOOL and not process.has_had_children
         if process.command and is_leaf and process not in self.job_of:
@@ -288,9 +295,10 @@ def _ninja_step_of(process: Process) -> Process | None:
 
 
 def _user_command_for(driver: Command, child: Command) -> Command:
-    """Returns the command that a user would write for the work of a driver's subprocess.
+    """Returns a command that does only the work of `child`, a subprocess of a compiler driver.
 
-    For example, if `gcc a.c b.c` runs cc1 on a.c, the result is `gcc -c a.c`.
+    The command is in the form that a user would type. For example, if `driver` is `gcc a.c b.c` and
+    `child` is cc1 compiling a.c, the result is `gcc -c a.c`.
     """
     if child.kind is Kind.LINK:
         return link_command(driver.words, driver.folder, [driver.output or child.output or ""])

@@ -53,10 +53,11 @@ def keep(
     terminal: PseudoTerminal | None,
     copy: int,
 ) -> NoReturn:
-    """Main function of the helper process that starts the command and serves ctview's requests.
+    """Starts the command, and then serves ctview's requests on `channel`.
 
-    Call it in a fresh fork of ctview. The first message on `channel` is the command's PID, or a
-    negated errno. `copy` is a pipe through which ctview gets a copy of the command's output.
+    This is the main function of ctview's helper process. Call it in a fresh fork of ctview. The
+    helper first sends the command's PID on `channel`, or a negated errno on failure. `copy` is a
+    pipe through which ctview gets a copy of the command's output.
     """
 
     def prepare() -> None:
@@ -279,7 +280,8 @@ class _OutputRelay:
     def take_back_foreground(self) -> None:
         """Moves this helper process to the pseudo-terminal's foreground once the command has ended.
 
-        A shell does the same. It keeps processes that the command left running from getting SIGHUP.
+        A shell does the same. Otherwise, any processes that the command left running would get
+        SIGHUP.
         """
         with suppress(OSError):
             os.tcsetpgrp(self._terminal.slave, os.getpid())

@@ -32,7 +32,7 @@ class CannotStart(CtviewError):
 
 
 class SignalState(NamedTuple):
-    """The signals that a command must inherit as ignored, and as blocked."""
+    """The sets of ignored and blocked signals with which a command must start."""
 
     ignored: frozenset[int]
     blocked: frozenset[int]

@@ -37,7 +37,10 @@ class _Scan(NamedTuple):
 
 
 class ScanHistory:
-    """The times of recent /proc scans and the PIDs they found, to judge if a compile was missed."""
+    """Records when /proc was recently scanned, and which PIDs were found.
+
+    ctview uses this history to judge whether a compile ran unseen between two scans.
+    """
 
     def __init__(self, now: Callable[[], float]) -> None:
         self._now = now
@@ -77,10 +80,12 @@ class ScanHistory:
     def could_follow_exit(self, since: float, expected_pids: int) -> bool:
         """Returns whether ctview may have missed a whole compile that began after a process exited.
 
-        `since` is when that process was last seen. Two things must be true. First, a scan of /proc
-        was late; normally an exit triggers a scan at once. Second, the kernel allocated more than
-        `expected_pids` PIDs that ctview never saw. `expected_pids` is how many of those the
-        subprocesses of known jobs would explain.
+        `since` is the time at which ctview last saw the exited process. The result is true if both
+        of these happened after that time:
+        - A scan of /proc was late. Normally an exit triggers a scan at once.
+        - The kernel allocated more than `expected_pids` PIDs that ctview never saw.
+
+        `expected_pids` is the number of unseen subprocesses that known jobs probably started.
         """
         scans = [self._current_scan()]
         for scan in reversed(self._scans):
@@ -117,14 +122,14 @@ def _was_late(earlier: _Scan, later: _Scan) -> bool:
 def attribute_reaped_usage(
     parent: Process, unfinished: Sequence[Process], now: float, scan_history: ScanHistory
 ) -> bool:
-    """Credits exited processes with the CPU time and faults that ctview could not read from them.
+    """Adds CPU time and page faults that ctview missed to the exited processes that used them.
 
-    The kernel adds a reaped child's usage to its parent's counters. So any excess in the counters
-    of `parent` is usage that ctview missed. `unfinished` lists the descendants that were reaped
-    before ctview read their final counters. Their last known usage must already be in
-    `parent.child_usage`.
+    The kernel adds a reaped child's usage to the counters of `parent`. If those counters exceed the
+    children's known usage, ctview missed the excess.
 
-    Returns whether the excess may include a build job that ctview never saw.
+    `unfinished` lists the descendants that were reaped before ctview read their final counters. The
+    caller must first add their last known usage to `parent.child_usage`. Returns whether the excess
+    may include a build job that ctview never saw.
     """
     surplus = parent.stat.reaped.minus(parent.child_usage)
     parent.child_usage = parent.child_usage.at_least(parent.stat.reaped)
@@ -157,11 +162,11 @@ def attribute_reaped_usage(
 
 
 def discount_missed_job(process: Process) -> bool:
-    """Stops charging a process for a compile that one of its unseen children probably ran.
+    """Removes the cost of an unseen child from a process, if that child was probably a compile.
 
-    For example, a shell runs one compile, which ctview misses, and then execs the compiler driver
-    for a second compile. The first compile's cost must not count for the second. The usage of
-    unseen children is removed if it has as many page faults as a whole compile. Returns whether it
+    For example, a shell runs one compile, which ctview misses. The shell then execs the compiler
+    driver for a second compile. The second compile must not include the cost of the first. The cost
+    is removed only if it includes enough page faults for a whole compile. Returns whether the cost
     was removed.
     """
     if process.inferred.minor < FEWEST_FAULTS:
@@ -215,5 +220,8 @@ def _may_include_a_job(
 
 
 def _unseen_driver_children(process: Process) -> int:
-    """Returns how many of a GCC driver's two children (cc1 and as) have not been seen."""
+    """Returns how many of a GCC driver's two children (`cc1` and `as`) ctview has not seen.
+
+    Returns 0 if the process is not a GCC driver.
+    """
     return max(2 - process.children_seen, 0) if is_gcc_driver(process) else 0

@@ -52,5 +52,8 @@ class Pace:
         self.due = now + max(period, self.cost / share) * random.uniform(0.7, 1.3)
 
     def hasten(self, moment: float) -> None:
-        """Schedules the task's next run as early as the time `moment`, if its CPU budget allows."""
+        """Moves the task's next run earlier, to the time `moment`.
+
+        If that would exceed the task's CPU budget, the run moves only as far as the budget allows.
+        """
         self.due = min(self.due, max(moment, self._earliest))

@@ -40,8 +40,9 @@ _GET_INFO, _INFO_EXIT, _INFO = 0xC040FF0B, 8, struct.Struct("Q52xi")
 def period_at(age: float) -> float:
     """Returns how many seconds to wait between polls of /proc. The wait grows with `age`.
 
-    `age` is the seconds since a process started, or since any process of the build last started or
-    exited. Young processes are thus polled often, in case they are short-lived.
+    For polling one process, `age` is the seconds since that process started. For scanning the whole
+    build, it is the seconds since any process last started or exited. Young processes are thus
+    polled often, in case they are short-lived.
     """
     return min(0.04, max(0.002, age / 7))
 
@@ -271,8 +272,8 @@ class Processes:
     def _read_log(self) -> None:
         """Handles pending start and exit reports from the LD_PRELOAD library.
 
-        Call it before marking a process as ended: all of that process's reports have arrived by
-        then.
+        Call this before marking a process as ended. A process sends all its reports before it
+        exits, so none will be missed.
         """
         if not self.log:
             return
@@ -284,7 +285,10 @@ class Processes:
         self.has_missed |= self.log.has_lost
 
     def _logged_process(self, stat: Stat, parent: Stat | None, at: float) -> Process:
-        """Returns the process that the LD_PRELOAD library reported, and tracks it if it is new."""
+        """Returns the `Process` for a start or exit report from the LD_PRELOAD library.
+
+        Starts tracking the process if it is new. `at` is the time of the report.
+        """
         if parent and parent.pid not in self.running and parent.parent in self.running:
             self._track(parent, at)  # a subshell, which logs no start as it calls no exec
         process = self.running.get(stat.pid)
@@ -404,10 +408,11 @@ def _exit_code(process: Process) -> int | None:
 
 
 def _wait_status(stat: Stat) -> int | None:
-    """Returns the wait status in /proc/PID/stat, or None if it is hidden or not yet set.
+    """Returns the wait status from /proc/PID/stat, or None if the status is hidden or not set.
 
-    The kernel shows 0 in place of a hidden status, as for a setuid program. The status is set
-    before the process frees its memory, so a large process has one well before it is a zombie.
+    The kernel hides the status of a setuid program, for example, by showing 0. An exiting process
+    sets its status before it frees its memory. So the status of a large process is available well
+    before the process becomes a zombie.
     """
     if stat.wait_status and (stat.is_exiting or stat.has_ended):
         return stat.wait_status

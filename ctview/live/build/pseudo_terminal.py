@@ -92,10 +92,10 @@ class PseudoTerminal:
                 os.killpg(group, number)
 
     def has_reader(self) -> bool:
-        """Returns whether a program is blocked in `read` on the terminal, or has changed its input
-        mode.
+        """Returns whether a program seems to be waiting for input from the pseudo-terminal.
 
-        Turning off echo or line editing counts as such a change. This check is cheap, and works for
+        There are two signs: a program is blocked in `read`, or the terminal's input mode has
+        changed (for example, echo or line editing is off). This check is cheap, and works for
         setuid programs too.
         """
         with self._lock:

@@ -18,9 +18,11 @@ _DELIVERY_TIME = 0.03  # seconds for a signal to reach a whole group, or for a d
 class Relay:
     """Forwards signals to a command that shares ctview's process group.
 
-    Create it before starting any thread. A signal does not show whether it was sent to one process
-    or to the whole group. So an idle process in the group blocks these signals, and its pending set
-    shows which ones the whole group received.
+    A signal that was sent to the whole group has already reached the command, and must not be
+    forwarded. To recognize such signals, ctview keeps an idle process in the group, with the
+    signals blocked. A signal that is pending in the idle process went to the whole group.
+
+    Create the relay before starting any thread.
     """
 
     def __init__(self) -> None:
@@ -43,9 +45,10 @@ class Relay:
     ) -> None:
         """Forwards ctview's signals to the command with `send`, until `is_over` returns true.
 
-        `note` is called for each terminating signal, such as SIGINT, even if it is not forwarded.
-        `is_over` must block briefly, because the loop has no other wait. The signals stay blocked
-        afterwards, so that a second Ctrl-C cannot interrupt saving the profile.
+        Calls `note` for each terminating signal such as SIGINT, whether or not the signal is
+        forwarded. `is_over` must wait briefly before it returns, or the loop would spin. The
+        signals stay masked afterwards, so that a second Ctrl-C cannot stop ctview from saving the
+        profile.
         """
         while not is_over():
             # Use no timeout: with one, Python returns a bogus signal if the wait spans a Ctrl-Z.

@@ -65,10 +65,10 @@ class History:
             _merge_old_samples(timeline, keep=self._limit // 3)
 
     def counts_only(self, total: Counts, limit: int) -> History:
-        """Returns a copy of the timeline that has only page faults and CPU time.
+        """Returns a copy of this history, keeping only the page faults and CPU time.
 
-        The values are scaled so that they add up to `total`. The copy holds at most `limit`
-        samples.
+        The values are scaled so that they add up to `total`. `limit` is the copy's maximum number
+        of samples.
         """
         source = self.timeline
         history = History(source.pid, source.command, limit)
@@ -122,8 +122,8 @@ def _merge_old_samples(timeline: Timeline, keep: int) -> None:
 class EndedTimelines:
     """Stores up to `limit` timelines of exited processes or threads.
 
-    Beyond the limit, the older timelines with the fewest page faults are summed into a single
-    timeline whose pid is 0.
+    When there are too many, some are merged into one summary timeline with pid 0. Among the older
+    timelines, those with the fewest page faults are merged first.
     """
 
     def __init__(self, plural: str, limit: int) -> None:

@@ -83,7 +83,7 @@ class ProcessTree:
         return self._root.ended
 
     def baseline(self) -> list[Reading]:
-        """Reads each process's initial counters, from which later samples count, and returns them.
+        """Reads and returns each process's initial counters. Later samples are relative to these.
 
         Call this once before `sample`, unless the tree was created with `from_birth`.
         """
@@ -119,10 +119,10 @@ class ProcessTree:
         return fresh
 
     def glance(self) -> None:
-        """Rereads the counters of the watched processes whose parent is not watched.
+        """Rereads the counters of each watched process that has no watched parent.
 
-        When such a process exits, its last counts cannot be recovered from its parent's counters.
-        This is cheap: call it often.
+        ctview normally recovers an exited process's final counts from the parent's counters. That
+        does not work for these processes, so call this method often. It is cheap.
         """
         members = self._members
         heads = [member for member in members.values() if member.stat.parent not in members]
@@ -181,10 +181,11 @@ class ProcessTree:
         return reading
 
     def _subtract_counted(self, gone: list[_TrackedProcess], readings: dict[int, Reading]) -> None:
-        """Avoids counting a reaped process twice.
+        """Corrects `readings` so that the usage of reaped processes is not counted twice.
 
-        The kernel adds the totals of each process in `gone` to the process that reaped it. The part
-        that ctview has already reported is subtracted from the reaper's item in `readings`.
+        `gone` lists the reaped processes, and `readings` is keyed by pid. The kernel adds a reaped
+        process's totals to the counters of its reaper, usually the parent. ctview has already
+        reported part of those totals, so this subtracts that part from the reaper's reading.
         """
         root, final = self._root, None
         if root in gone and not root.ended and (final := self._parent.final_counts()):
@@ -217,8 +218,8 @@ class ProcessTree:
     def _possible_reapers(self, member: _TrackedProcess) -> list[_TrackedProcess]:
         """Returns the processes that may have reaped `member`, the most likely first.
 
-        The list has the parent and, if the parent has exited, earlier ancestors. It ends with
-        ctview's helper process, if there is one, because that process adopts orphans.
+        The parent comes first. If the parent has exited, the other ancestors follow. If ctview
+        started the command, the last item is ctview's helper process, which adopts orphans.
         """
         reapers: list[_TrackedProcess] = []
         while (parent := self._members.get(member.stat.parent)) and parent not in reapers:
@@ -262,8 +263,9 @@ class ProcessTree:
 def _wait_until_released(process: Stat) -> None:
     """Waits briefly until a dead process has disappeared from /proc.
 
-    The kernel marks a child as dead just before it adds the child's totals to the parent's
-    counters, and removes the child from /proc just after.
+    The kernel first marks a child as dead, then adds the child's totals to the parent's counters,
+    and then removes the child from /proc. So the parent's counters are up to date once the child
+    has disappeared.
     """
     for _ in range(1000):
         now = procfs.stat(process.pid)
@@ -275,8 +277,8 @@ def _wait_until_released(process: Stat) -> None:
 class ParentCounters:
     """Derives the final page faults and CPU time of a process from the counters of its parent.
 
-    When a parent reaps a child, the kernel adds the child's totals to the parent's counters. That
-    is the only source left if the child is reaped before its last reading.
+    When a parent reaps a child, the kernel adds the child's totals to the parent's counters. If
+    ctview did not read the child's final totals in time, those counters are the only source.
     """
 
     def __init__(self) -> None:

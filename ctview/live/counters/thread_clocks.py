@@ -54,7 +54,7 @@ class WatchedThread:
 
 
 class Span(NamedTuple):
-    """The time that a thread spent blocked or waiting for a core between two polls of /proc."""
+    """How long a thread was blocked, and how long it queued for a core, between two /proc polls."""
 
     thread: WatchedThread
     start: float
@@ -104,11 +104,11 @@ class ThreadClocks:
         return [process.stat for process in self._processes.values()]
 
     def look(self, processes: Iterable[Stat], *, up_to_date: bool = False) -> list[Span]:
-        """Polls /proc for the threads of these processes and their children.
+        """Polls /proc for the threads of these processes and of their child processes.
 
-        Returns the time that each thread has waited since the last poll. The first call sets the
-        baseline. The time of a thread that stays blocked is normally counted when the thread runs
-        again. With `up_to_date`, that time is counted now.
+        Returns how long each thread has waited since the last poll. The first call sets the
+        baseline. If a thread is still blocked, its wait is normally reported only after the thread
+        runs again. With `up_to_date`, the wait so far is reported now.
         """
         with self._lock:
             self._check_for_new_pids()
@@ -134,10 +134,11 @@ class ThreadClocks:
             process.polled_at = now
 
     def count_rest(self, whole: Counts) -> None:
-        """Puts CPU time and faults that belong to no known thread in `(other ended processes)`.
+        """Adds any unattributed CPU time and page faults to the row `(other ended processes)`.
 
-        That is a row of the table of threads. `whole` holds the exact totals of the process tree,
-        which include children that exited too soon to be seen.
+        That row is in the profile's table of threads. The amount is `whole` minus the costs that
+        are already counted. `whole` holds the exact totals of the process tree, including children
+        that exited before ctview saw them.
         """
         with self._lock:
             roster, now = self._roster, self._context.now()
@@ -164,7 +165,7 @@ class ThreadClocks:
             self._polls_for_new_pids -= 1
 
     def _poll_process(self, pid: int) -> list[int]:
-        """Updates the counters of one process. Returns the pids of children that may be new."""
+        """Updates the counters of one process. Returns child pids for the caller to poll next."""
         process, now = self._processes.get(pid), self._context.now()
         try:
             clock = procfs.cpu_time(pid)

@@ -46,8 +46,8 @@ class Roster:
     def add(self, pid: int, tid: int, name: str, process: str, start: float) -> Record:
         """Creates and returns a `Record`, which accumulates one thread's costs.
 
-        A `tid` of 0 creates a catch-all record for the process's threads that have no record of
-        their own. Add the catch-all record before any thread of that process.
+        A `tid` of 0 creates the process's catch-all record. That record collects the costs of
+        threads that have no record of their own. Add it before any other record of the process.
         """
         for ended in self._ended[:]:
             if ended.thread.pid == pid and tid in (0, ended.thread.tid):
@@ -65,7 +65,7 @@ class Roster:
                 self._logs[metric].add(start, end, thread.pid, thread.tid, 0, cost)
 
     def end(self, record: Record, time: float) -> None:
-        """Marks a thread as exited at `time`. A record with `tid` 0 marks its whole process."""
+        """Marks a thread as exited at `time`. A `tid` of 0 stands for the whole process."""
         record.thread.end = time
         self._ended.append(record)
         if len(self._ended) > _MAX_ENDED_RECORDS:
@@ -78,7 +78,11 @@ class Roster:
                 self._fold(process)
 
     def frozen(self, now: float) -> tuple[list[Record], dict[str, list[Slices]]]:
-        """Returns copies of all thread records, and the threads' costs over time by metric."""
+        """Returns a snapshot of the threads, as a pair.
+
+        The first item has a copy of each thread's record. The second item maps each metric to the
+        threads' costs in each time interval. A running thread gets `now` as its end time.
+        """
         records = []
         for record in self._records.values():
             thread = replace(record.thread, end=min(record.thread.end, now))

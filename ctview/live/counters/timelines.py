@@ -138,8 +138,8 @@ class TimelineBuilder:
 class ThreadTimelines:
     """Splits the page faults and CPU time of one process into a timeline for each thread.
 
-    Create this when the process is first seen with several threads. `alone` is the process's
-    timeline up to then, which becomes the start of the main thread's timeline.
+    Create this when ctview first sees several threads in the process. `alone` is the process's
+    timeline up to that moment. The main thread's timeline starts as a copy of `alone`.
     """
 
     def __init__(self, reading: Reading, alone: History) -> None:

@@ -31,10 +31,11 @@ class Evaluations:
         self._callees: dict[int, int] = {}  # no call is freed while the outermost one lasts
 
     def describe(self, calls: Node) -> tuple[SourceLocation, Stack]:
-        """Returns the source location of the outermost constexpr call, and the functions being run.
+        """Returns the source location of the outermost constexpr call, and the stack of functions.
 
-        Each function is given as the number of its row in the profile's `constexpr` table. The
-        innermost function is last, and repeats from recursion are left out.
+        `calls` holds the addresses of GCC's call nodes, outermost first. In the result, each
+        function is a row number in the profile's `constexpr` table. The innermost function is last.
+        Repeated entries from recursion are omitted.
         """
         outermost = self._call(calls[0])
         identity = (calls[0], *outermost[: _CALLEE + 1])

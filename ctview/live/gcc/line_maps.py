@@ -136,7 +136,10 @@ class LineMaps:
         return address, length
 
     def _starts_in(self, maps: bytes, form: Struct) -> array[int]:
-        """Returns the start location of each line map, omitting a last map that is incomplete."""
+        """Returns the start location of each line map in the raw array `maps`.
+
+        The last map is omitted if GCC has not filled it in yet.
+        """
         starts = array(self._code, maps)[:: form.size // self._layout.location.size]
         if not starts[-1]:
             starts.pop()
@@ -199,8 +202,9 @@ class LineMaps:
     def _find_ad_hoc(self) -> tuple[int, int]:
         """Locates GCC's array of ad hoc locations (source locations with a range or a block).
 
-        Returns the address of the pointer to the array, and the size of an element. In GCC's line
-        table, that pointer comes after a hash table whose slots point to the array's elements.
+        Returns a pair: the address of GCC's pointer to the array, and the size of an array element.
+        The search looks in GCC's line table for a hash table whose slots point into the array. The
+        wanted pointer comes right after that hash table.
         """
         memory, gap = self._memory, 8 + 2 * self._layout.location.size
         for place in range(self.table + 2 * self._layout.vector.size, self.table + 200, 8):

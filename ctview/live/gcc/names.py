@@ -37,7 +37,11 @@ class Names:
         self._last: tuple[Node, tuple[str, Node]] | None = None
 
     def qualified(self, kind: str, node: Node) -> tuple[str, Node]:
-        """Returns the qualified name of a type or declaration node, and its declaration node."""
+        """Returns a pair: the qualified name of a GCC tree node, and the node that declares it.
+
+        `node` is a type or a declaration. `kind` is the name of its tree code, such as
+        `function_decl`.
+        """
         if self._last is None or self._last[0] is not node:  # its arguments are asked for next
             decl = self._declaration(kind, node)
             scope = self._scope(decl[self._trees.decl_context])
@@ -74,9 +78,10 @@ class Names:
         return name
 
     def _unqualified(self, kind: str, decl: Node, scope: str) -> str:
-        """Returns a declaration's unqualified name as it appears in source code.
+        """Returns a declaration's unqualified name, spelled the same way as in source code.
 
-        The name of the global namespace or of an inline namespace is empty.
+        Returns "" for the global namespace and for an inline namespace. `scope` is the name of the
+        enclosing scope, which is needed to name a constructor or destructor.
         """
         address = decl[self._trees.decl_name]
         if address not in self._identifiers:

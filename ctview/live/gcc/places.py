@@ -27,7 +27,11 @@ NOWHERE = SourceLocation()
 
 @lru_cache(maxsize=1 << 14)
 def _resolve_file_name(folder: str, name: str, must_exist: bool) -> tuple[str | None, bool]:
-    """Returns the absolute path of a file that GCC names, and whether it is a non-system file."""
+    """Resolves a file name from GCC against `folder`. Returns `(absolute path, is user code)`.
+
+    Any file that is not a system file counts as user code. The path is None for a name such as
+    `<built-in>`. With `must_exist`, it is also None for a missing file.
+    """
     if name.startswith("<"):  # <built-in>, <command-line>, <stdin>
         return None, False
     joined = os.path.join(folder, name)
@@ -41,11 +45,11 @@ def _resolve_file_name(folder: str, name: str, must_exist: bool) -> tuple[str | 
 
 class Places:
     def __init__(self, maps: LineMaps, rows: Rows, folder: str, *, linking: bool) -> None:
-        """Prepares to map GCC's source locations to files. `folder` is GCC's working directory.
+        """Prepares to map GCC's source locations to files.
 
-        Relative file names are resolved against `folder`. Set `linking` for an LTO link. There a
-        name may be relative to the directory of an earlier compile, so it is accepted only if the
-        file exists.
+        Relative file names are resolved against `folder`, GCC's working directory. Set `linking`
+        for an LTO link. In such a link, a name may be relative to the directory of an earlier
+        compile instead. So with `linking`, a resolved path is used only if the file exists.
         """
         self.maps, self._rows, self._folder, self._linking = maps, rows, folder, linking
         self._places: dict[int, SourceLocation] = {}
@@ -74,8 +78,8 @@ class Places:
     def includes(self, place: SourceLocation) -> Stack:
         """Returns the chain of `#include`s that leads to a source location, outermost first.
 
-        The chain consists of profile row numbers. Each header is preceded by the line that includes
-        it, if that line is in the user's code.
+        The chain has the profile's row number for each header. If an `#include` directive is in the
+        user's code, the row for the directive's source line comes before the header's row.
         """
         unknown: list[tuple[SourceLocation, SourceLocation]] = []
         stack: Stack = ()

@@ -114,10 +114,10 @@ class GccExecutable:
         return self.lines
 
     def static_behind(self, name: str, memory: Memory, symbols: dict[str, Symbol]) -> int | None:
-        """Returns the address of the static variable that the exported GCC function `name` reads.
+        """Returns the address of a static variable in GCC, by decoding a function that reads it.
 
-        The address is decoded from the function's machine code. Returns None unless the function
-        exists and reads exactly one such variable.
+        `name` is the name of that function, which GCC must export. Returns None if the function
+        does not exist, or if it does not read exactly one such variable.
         """
         if name not in symbols:
             return None

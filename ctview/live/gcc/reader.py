@@ -27,7 +27,10 @@ _EAGER_TRIES, _TRY_EVERY = 64, 64  # at learning the layouts, which fails during
 
 
 class LayoutUnknown(Exception):
-    """Raised when GCC's current work cannot be identified, as its struct layouts are unknown."""
+    """Raised when ctview cannot tell what GCC is doing, because it cannot read GCC's structs.
+
+    That happens when the layout of the structs is unknown.
+    """
 
 
 class CompilerReader:
@@ -87,9 +90,11 @@ class CompilerReader:
     def read(self) -> Stack:
         """Returns what the compiler is doing now, as a stack of profile row numbers.
 
-        The stack starts with GCC's phase and ends with its pass. Any headers, lines, templates and
-        functions are in between. May raise `TornRead` or `LayoutUnknown`. `self.nameless` then
-        holds a fallback stack of just the phase and, if known, the pass.
+        The stack starts with GCC's phase and ends with GCC's pass. Any headers, lines, templates
+        and functions are in between.
+
+        If this raises `TornRead` or `LayoutUnknown`, the caller can use the stack in
+        `self.nameless` instead. That stack has only the phase, plus the pass if the pass is known.
         """
         rows = self._rows
         self.nameless = rows.not_sampled, rows.unaccounted

@@ -58,11 +58,11 @@ class Rows:
         return number
 
     def instance(self, template: int, name: str, *, lasting: bool) -> int | None:
-        """Returns the profile row number of a template instantiation, or None if there is no room.
+        """Returns the profile's row number for the template instantiation `name`.
 
-        `template` is the row number of the template. The number of instantiation rows is limited.
-        Set `lasting` if the instantiation was seen in several samples. Such instantiations are the
-        most expensive, so a higher limit applies to them.
+        `template` is the row number of the template. Returns None if the profile has reached its
+        limit on instantiation rows. Set `lasting` if the instantiation appeared in several samples.
+        Such instantiations are the most expensive, so the limit is higher for them.
         """
         _, _, file, line = self._rows[template]
         number = self._numbers.get(EntryKey("instantiations", name, file, line))

@@ -51,7 +51,7 @@ class GccSampler:
         self._problems: dict[str, None] = {}
 
     def watch(self, pid: int, unit: int, *, late: bool = False) -> Compiler:
-        """Starts sampling a GCC process for the build job whose index in the profile is `unit`.
+        """Starts sampling a GCC process. `unit` is the index of its build job in the profile.
 
         With `late`, the CPU time that the process has used so far is not counted.
         """

@@ -19,10 +19,10 @@ PAUSE_RISKS = (
 
 
 def why_pauses_are_needed(command: Sequence[str]) -> str | None:
-    """Returns why perf_event_open fails and how to fix that, if ptrace could sample instead.
+    """Returns a message if ctview must use ptrace instead of perf events to sample a command.
 
-    Returns None if perf events work, or if the command cannot be sampled by pausing it with ptrace
-    either.
+    The message says why perf_event_open fails, and how to fix that. Returns None if perf events
+    work. Also returns None if ptrace cannot sample the command either.
     """
     if not HOST.stopped_thread or _runs_a_build(command) or yama.scope() > 1:
         return None

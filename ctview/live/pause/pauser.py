@@ -147,8 +147,9 @@ class Pauser:
     def _try_to_sample(self, active: list[_Thread], delay: float) -> bool:
         """Tries to take one sample, by preempting one of the `active` threads and then stopping it.
 
-        The calling thread sleeps for `delay` seconds, and wakes up on that thread's CPU. Returns
-        whether an active thread was preempted.
+        The calling thread picks an active thread at random, and moves to the same CPU. It then
+        sleeps for `delay` seconds, so that waking up preempts the thread on that CPU. Returns
+        whether one of the `active` threads was preempted.
         """
         chosen = random.choice(active) if active else None
         cpu = preemption.last_cpu(chosen.member.stat.pid, chosen.tid) if chosen else None

@@ -63,10 +63,12 @@ def last_cpu(pid: int, tid: int) -> int | None:
 def preempt(cpu: int, delay: float) -> int | None:
     """Sleeps for `delay` seconds, and wakes up on `cpu`, preempting the thread that runs there.
 
-    Returns the scheduler's clock, in nanoseconds, at that context switch. Returns None if the
-    caller had to wait in the run queue: the switch then came when the other thread gave up the CPU,
-    for example by blocking, and not at a random time. Some kernels finish a system call before they
-    switch, but that delay does not count as time in the run queue.
+    Returns the scheduler's clock, in nanoseconds, at that context switch.
+
+    Returns None if the calling thread had to wait in the run queue. Such a wait means that the
+    other thread gave up the CPU by itself, for example by blocking. The switch was then not at a
+    random time. Some kernels let the other thread finish a system call before they switch. That
+    delay does not count as waiting in the run queue.
     """
     try:
         os.sched_setaffinity(0, [cpu])
@@ -83,7 +85,10 @@ def preempt(cpu: int, delay: float) -> int | None:
 
 
 def ran_until(pid: int, tid: int, switched_at: int) -> bool:
-    """Returns whether a thread ran right up to the scheduler time `switched_at`, and not since."""
+    """Returns whether a thread left the CPU at the time `switched_at`, and has not run since.
+
+    `switched_at` is in nanoseconds on the scheduler's clock.
+    """
     last_ran = _run_clock(f"/proc/{pid}/task/{tid}")
     return last_ran is not None and 0 <= switched_at - last_ran <= _SWITCH_TIME
 

@@ -115,11 +115,13 @@ def _wait() -> tuple[int, int, int]:
 
 
 def _restart_interrupted_call(tid: int, values: list[int], layout: StoppedThread) -> int:
-    """Makes the kernel restart a system call that the ptrace stop interrupted, if that is safe.
+    """Makes the kernel restart a system call that a ptrace stop interrupted, where that is safe.
 
-    `values` are the thread's registers. The stop can also cut short a read from getrandom,
-    /dev/zero or a random device. Such a read is restarted from its beginning, and the result is the
-    number of bytes that it had already read. In all other cases the result is 0.
+    `values` holds the thread's registers, and `layout` gives the index of each register.
+
+    The stop can also cut short a read from getrandom, /dev/zero or a random device. Such a read is
+    restarted from its beginning, and this function returns the number of bytes that had already
+    been read. In all other cases it returns 0.
     """
     call, result = values[layout.call], values[layout.result]
     first, second, third = (values[at] for at in layout.arguments)

@@ -42,8 +42,8 @@ _LEAK_CHECKER = b"LeakSanitizer has encountered a fatal error"
 class RunningThreads:
     """Samples the CPU time of running threads by pausing them with ptrace.
 
-    Pass `calls_only` if perf events already sample user code. This class then samples only kernel
-    time, and only in processes that spend a significant time in the kernel.
+    Set `calls_only` if perf events already sample user code. This class then samples only kernel
+    time, and skips processes that spend little time in the kernel.
     """
 
     def __init__(self, *, calls_only: bool) -> None:
@@ -68,8 +68,8 @@ class RunningThreads:
     def unwind(self, tally: Tally, running_at: dict[int, Stack]) -> None:
         """Unwinds the stacks that were copied during ptrace stops since the last call.
 
-        `tally` collects costs until they are written to the profile. This method records in it when
-        each sample was taken. Each thread's latest stack is stored in `running_at`, by thread id.
+        Records the time of each sample in `tally`, the batch of costs that will next be written to
+        the profile. Stores each thread's latest stack in `running_at`, by thread id.
         """
         while self._pauser.problems:
             self._warn(self._pauser.problems.popleft())

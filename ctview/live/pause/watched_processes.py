@@ -36,8 +36,8 @@ class WatchedProcess:
     def stack(self, tid: int, walk: Callable[[Unwinder], Walk]) -> Stack:
         """Unwinds a thread's stack with the function `walk`, and returns the stack.
 
-        If the stack is incomplete, a library may have been loaded, so the mappings are reread and
-        the stack is unwound again.
+        If the stack is incomplete, this rereads the memory mappings and tries once more, because
+        the process may have loaded a new library.
         """
         self.read_maps(tid)
         result = walk(self.process.unwinder(tid))

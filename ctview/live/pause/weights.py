@@ -40,10 +40,11 @@ class Weights:
 
     @property
     def misses_kernel(self) -> bool:
-        """Whether ptrace samples miss too much kernel time to show which stacks caused that time.
+        """Whether the ptrace samples are too incomplete to divide kernel time among stacks.
 
-        That is the case if threads switch every few microseconds, or if far fewer samples fell in
-        the kernel than the measured system time implies.
+        There are two possible reasons:
+        - Threads switch every few microseconds.
+        - The share of samples in the kernel is far below the measured share of system time.
         """
         if self._switches * _UNSEEN_IN_SWITCH > _TOLERANCE * self._cpu:
             return True

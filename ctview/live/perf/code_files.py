@@ -81,7 +81,10 @@ class CodeFile:
 
     @property
     def problem(self) -> str | None:
-        """Why the file has no line information, as a phrase to follow the file's name, or None."""
+        """The reason why the file has no line information, or None if there is no problem.
+
+        The text is meant to follow the file's name, as in "a.out was deleted or replaced...".
+        """
         if self._binary is None:
             return "was deleted or replaced, or cannot be read: its functions are unknown"
         return self._binary.problem
@@ -127,9 +130,10 @@ class GeneratedCode(CodeFile):
         self.inherited = inherited  # the code of its ancestors when they forked, the parent first
 
     def maps(self) -> list[PerfMap]:
-        """Returns the /tmp/perf-PID.map files of this process and of those it was forked from.
+        """Returns the /tmp/perf-PID.map files that may name this process's JIT-compiled code.
 
-        Call `update` on each of them before calling `function_named`.
+        A forked process inherits code, so the list includes the files of its ancestors. Call
+        `update` on each file before calling `function_named`.
         """
         return [code.perf_map for code in (self, *self.inherited) if code.perf_map]
 
@@ -198,10 +202,10 @@ def _file_version(status: os.stat_result) -> tuple[int, ...]:
 
 
 def _is_mapped_file(status: os.stat_result, mapping: Mapping) -> bool:
-    """Returns whether the file that `status` describes is the file behind a memory mapping.
+    """Returns whether `status`, a result of `os.stat`, describes the file that `mapping` maps.
 
-    A rebuilt file may reuse the old inode, but its modification time is then later than the
-    mapping.
+    A rebuilt file may reuse the old inode. So a file does not match if it was modified after ctview
+    saw the mapping.
     """
     rewritten = mapping.seen < status.st_mtime <= time.time()
     same_inode = status.st_ino & _LOW_BITS == mapping.inode & _LOW_BITS

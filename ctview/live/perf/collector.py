@@ -174,8 +174,8 @@ class Collector:
     def _choose_stack_copy_size(self) -> None:
         """Chooses how many bytes of stack the kernel copies into each perf sample of CPU time.
 
-        There are two sizes. The small size is used as long as recent stacks fit in it, because
-        small samples leave more room in the ring buffers.
+        There is a small size and a large size. Small samples leave more room in the ring buffers,
+        so the large size is used only if recent stacks did not fit in the small one.
         """
         if depths := self.samples.depths:
             if max(depths) >= min(rings.fitted(CLOCK).stack_bytes for rings in self.opened.rings):
@@ -298,5 +298,5 @@ def _thread_ids(pid: int) -> list[int]:
 
 
 def _cpu_ticks(pid: int, tid: int) -> int:
-    """Returns a thread's CPU time in clock ticks, used to start sampling the busiest first."""
+    """Returns a thread's CPU time in clock ticks. ctview opens events on busy threads first."""
     return sum(map(int, procfs.stat_fields(pid, tid)[11:13]))  # utime and stime

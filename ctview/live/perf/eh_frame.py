@@ -48,9 +48,10 @@ _State = dict[int | str, int | Expression]
 def evaluate(
     expression: Expression, registers: Mapping[int, int], word: Callable[[int], int], frame: int = 0
 ) -> int:
-    """Evaluates a DWARF expression from an unwind rule. `word` reads the memory at an address.
+    """Evaluates a DWARF expression from an unwind rule.
 
-    Returns 0 if the expression needs a register, a memory word or an operation that is unknown.
+    `word` reads the memory at an address. `frame` is the initial value on the expression's stack.
+    Returns 0 if an operation is unsupported, or if a register or memory word is unavailable.
     """
     stack = [frame]
     try:

@@ -21,7 +21,10 @@ _SAME_READ = 20_000_000  # ns; threads that wait for the same read each take a m
 
 
 class FileAccesses:
-    """Tracks the major page faults of the mapped files that fault most, in bounded memory."""
+    """Tracks the major page faults in each memory-mapped file.
+
+    To bound memory use, only the files with the most faults are kept.
+    """
 
     def __init__(self) -> None:
         self._files: dict[str, _FileFaults] = {}

@@ -91,8 +91,8 @@ class Namer:
     def entries(self, stack: Stack) -> list[int]:
         """Returns the ids of the profile rows for a stack's functions and lines, outermost first.
 
-        Frames in system code get no row for their line, so their cost goes to the line of the
-        user's code that called them.
+        A frame in system code gets a row for its function, but not for its source line. The cost
+        thus goes to the calling line in the user's code.
         """
         frames = [frame for place in reversed(stack) for frame in self._frames(place)]
         entries = []
@@ -125,10 +125,10 @@ class Namer:
         return any(named.is_own for named in self._frames(place))
 
     def _warn_of_missing_symbols(self, place: Place, seconds: float) -> None:
-        """Warns the user once much CPU time has been sampled in code without function names.
+        """Warns the user if code without function names accounts for much of the sampled CPU time.
 
-        This covers stripped system libraries and JIT-compiled code. The warning says how to get the
-        names.
+        Call this for each sampled `place`, with its CPU time in `seconds`. The warning applies to
+        stripped system libraries and JIT-compiled code, and says how to get the names.
         """
         self._cpu += seconds
         file = place[0]

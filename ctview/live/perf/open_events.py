@@ -35,7 +35,10 @@ _MAX_FILES, _SPARE_FILES = 16_384, 200
 
 
 class ThreadEvents:
-    """The perf events opened on one thread, which also cover the threads that inherit them."""
+    """The perf events opened on one thread.
+
+    If `inherits` is true, the events also sample any threads and processes that the thread starts.
+    """
 
     def __init__(self, rings: list[Rings]) -> None:
         self.rings = rings
@@ -112,9 +115,10 @@ class OpenEvents:
     def open(self, tid: int, waiting: int) -> ThreadEvents:
         """Opens the perf events that sample one thread. Raises OSError on failure.
 
-        If possible, the events are opened so that the thread's future threads and children inherit
-        them. That takes file descriptors for each CPU, so it is done only if enough descriptors
-        remain for other threads. `waiting` is the number of other threads that still need events.
+        If possible, the events are inheritable: they also sample the threads and processes that
+        this thread starts later. Inheritable events need separate file descriptors for each CPU. So
+        they are used only if enough descriptors remain for the other threads. `waiting` is the
+        number of other threads that still need events.
         """
         files = len(_EVENTS) * len(self._shared)
         if self._files_left - files >= waiting * min(files, _FILES_ALONE):

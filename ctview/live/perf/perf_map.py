@@ -61,8 +61,9 @@ class MapFile:
     def update(self, written_by: float) -> None:
         """Indexes the lines that were added to /tmp/perf-PID.map since the last call.
 
-        No new lines are read if the file was modified after the time `written_by`. Such a change
-        would come from another process that has reused the PID.
+        `written_by` is the latest time at which the sampled process can have written to the file.
+        If the file was modified later, another process has reused the PID, and no new lines are
+        read.
         """
         with self._reading, suppress(OSError):
             status = os.fstat(self._descriptor)
@@ -82,8 +83,8 @@ class MapFile:
     def name_at(self, address: int, size: int, *, may_be_later: bool) -> bytes | None:
         """Returns the function name that an address had when the perf map was `size` bytes long.
 
-        If the address had no name then, the result is None or, with `may_be_later`, the first name
-        that was written for it later.
+        If the address had no name yet, this normally returns None. With `may_be_later`, it returns
+        the first name that the address got afterwards.
         """
         with self._reading, suppress(OSError):
             if self._index is None:
@@ -194,7 +195,10 @@ class PerfMap:
         self._open_folder()
 
     def _open_folder(self) -> None:
-        """Opens /tmp as the process sees it, so that the directory stays accessible after exit."""
+        """Opens the sampled process's /tmp directory, through /proc/PID/root.
+
+        The open descriptor keeps the directory accessible after the process has exited.
+        """
         root = f"/proc/{self._process.pid}/root"
         with suppress(OSError):
             flags = os.O_PATH | os.O_DIRECTORY

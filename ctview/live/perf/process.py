@@ -156,10 +156,10 @@ class Process:
         return self._runtime
 
     def _layout(self, tid: int, file: CodeFile) -> Layout | None:
-        """Returns the stack frame convention to assume for code in `file` that has no unwind rules.
+        """Returns the stack frame convention to assume where `file` lacks unwind rules.
 
-        This applies to JIT-compiled code and its runtime, such as Node. Returns None for other
-        files.
+        Conventions are known only for JIT-compiled code and for the runtime that generated it, such
+        as Node. Returns None for any other file.
         """
         runtime = self._known_runtime(tid)
         if not isinstance(file, GeneratedCode):

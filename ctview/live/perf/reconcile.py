@@ -72,10 +72,12 @@ class _Balance(Generic[_Key]):
     ) -> dict[_Key, float]:
         """Adds new samples, and returns the costs that can now be written to the profile.
 
-        The keys of `samples` and of the result are stacks or names of memory mappings. `most` is
-        the kernel's exact total so far. The costs returned by all calls together never exceed it;
-        any excess waits for a later call. Each sample's weight is multiplied by `scale`. If `scale`
-        is None, the weights are scaled up to match the growth of `most`.
+        `samples` and the result map a stack, or the name of a memory mapping, to a cost. `most` is
+        the kernel's exact total so far. The sum of all returned costs, over all calls, never
+        exceeds `most`. Any excess is kept for a later call.
+
+        Each sample's cost is multiplied by `scale`. If `scale` is None, the costs are scaled up so
+        that they add up to the increase in `most`.
         """
         if scale is None:
             new = most - self.written - self.missing - sum(self._waiting.values())
@@ -123,10 +125,11 @@ class Reconciler:
         """Writes a batch of samples into the profile, plus rows for the costs that were not
         sampled.
 
-        `counted` and `exact` are totals by metric. `counted` has only the page faults in user
-        space. `exact` has the kernel's totals, which also include faults in kernel mode. `has_gaps`
-        says that some threads or samples were missed. `may_pause` says that sampling with ptrace is
-        enabled.
+        - `counted` has the total page faults in user space, by metric.
+        - `exact` has the kernel's totals by metric, which also include faults in kernel mode.
+        - `has_gaps` says that some threads or samples were missed.
+        - `is_last` marks the final batch. Earlier batches postpone small changes.
+        - `may_pause` says that sampling with ptrace is enabled.
         """
         self._has_lost |= tally.overflowed
         if method is Method.PAUSES:
@@ -200,10 +203,10 @@ class Reconciler:
         return self._paused_kernel.written + self._fault_time.written
 
     def _split_kernel(self, tally: Tally, seconds: float) -> float:
-        """Divides the kernel's CPU time so far, `seconds`, among the stacks that caused it.
+        """Divides CPU time in the kernel among the stacks that caused it.
 
-        This uses ptrace samples and page fault counts. Returns the seconds for which no stack is
-        known.
+        `seconds` is the total kernel time so far. Each stack's share is estimated from the ptrace
+        samples and page fault counts in `tally`. Returns the seconds for which no stack is known.
         """
         paused = _kernel_time_by_pauses(tally)
         self._add(CPU, self._paused_kernel.take(paused, 1, seconds - self._fault_time.written))
@@ -227,10 +230,10 @@ class Reconciler:
     def _change(
         self, view: str, name: str, metric: str, value: float, least: float
     ) -> dict[str, float]:
-        """Returns `{metric: amount}`, the amount to add to a profile row so that it shows `value`.
+        """Returns `{metric: amount}`, where adding `amount` brings a profile row up to `value`.
 
-        The row is `name` in the table `view`. A change of at most `least * value` is too small to
-        matter, and gives an empty dictionary.
+        The row is `name` in the table `view`. `least` is a relative threshold: if the amount is at
+        most `least * value` in size, the result is an empty dictionary.
         """
         change = value - self._shown[view, name, metric]
         if abs(change) <= least * value:

@@ -47,9 +47,10 @@ def smallest_ring() -> int:
 
 
 def ring_size(cpus: int) -> int:
-    """Returns the size of each CPU's main ring buffer, so that all fit the locked memory limit.
+    """Returns the size in bytes for each CPU's main ring buffer.
 
-    The other two ring buffers of a CPU have a half and a quarter of that size.
+    Each CPU also has two smaller ring buffers, of a half and a quarter of that size. The buffers of
+    all `cpus` CPUs together fit within the limit on locked memory.
     """
     own = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
     allowed = setting("mlock_kb", 516) * 1024 + (own if own >= 0 else 64 << 20) // cpus
@@ -109,9 +110,11 @@ class Ring:
 class Rings:
     """The three perf ring buffers of one CPU, or of one thread.
 
-    `full` receives every minor fault, as long as decoding them all is cheap enough. `callers`
-    receives large stack copies for a few faults. `steady` receives everything else, including a
-    sparse sample of minor faults that is used whenever `full` is off or has overflowed.
+    - `full` receives every minor fault. It is turned off when decoding them costs too much.
+    - `callers` receives a few faults, each with a large copy of the stack.
+    - `steady` receives everything else, including a sparse sample of the minor faults.
+
+    The sparse sample replaces `full` whenever `full` is off or has overflowed.
     """
 
     FILES = 6  # mmap keeps a descriptor of its own

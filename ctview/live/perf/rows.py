@@ -86,7 +86,7 @@ class SampleRows:
             self._builder.stacks.charge(self._node(key), {metric: cost})
 
     def log_times(self, tally: Tally) -> None:
-        """Records when each cost in a batch of samples arose, for selecting by time range.
+        """Records the time of each cost in a batch, so that the user can filter by time range.
 
         Call this before passing the batch's costs to `charge`.
         """
@@ -107,10 +107,11 @@ class SampleRows:
                 ours[metric].extend(pieces, self._logged_keys)
 
     def log_fault_time(self, tally: Tally, seconds_per_fault: Mapping[str, float]) -> None:
-        """Records when a batch's page faults used CPU time, so that a time range can include it.
+        """Records the estimated CPU time of a batch's page faults, at the time of each fault.
 
-        The CPU time is estimated from `seconds_per_fault`, which is keyed by metric (minor or major
-        faults). `tally` must be the batch of samples that was last passed to `log_times`.
+        This lets the user filter that CPU time by time range. `seconds_per_fault` gives the cost of
+        one fault, keyed by metric (minor or major faults). `tally` must be the batch of samples
+        that was last passed to `log_times`.
         """
         for metric in seconds_per_fault.keys() & tally.stack_log.keys():
             pieces = tally.stack_log[metric].pieces()

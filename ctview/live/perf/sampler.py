@@ -62,11 +62,11 @@ class LineSampler:
         self._batch: _Batch | None = None  # it waits for its names
 
     def follow(self, pid: int) -> None:
-        """Starts sampling a process with perf events, including the threads and children it starts.
+        """Starts sampling a process with perf events, including its future threads and children.
 
-        Threads that are already sampled or have exited are skipped. If the kernel refuses, this
-        raises `PerfUnavailable`, or only adds a warning if another process is being sampled
-        already.
+        Skips any thread that has exited or is already being sampled. Raises `PerfUnavailable` if
+        the kernel refuses. However, if ctview is already sampling another process, a refusal only
+        adds a warning.
         """
         with self._collecting:
             if not self._closed:
@@ -81,8 +81,8 @@ class LineSampler:
         """The seconds to wait before reading the perf ring buffers again with `drain`.
 
         A very large stack frame does not fit in a sample's copy of the stack. ctview must then read
-        the running thread's stack before the function returns. If it was recently too late for
-        that, the wait is shorter.
+        the frame from the running thread, before the function returns. The wait is shorter if such
+        a read recently came too late.
         """
         now = time.monotonic()
         if now < self._collector.samples.came_late_at + 0.2:
@@ -108,9 +108,10 @@ class LineSampler:
         self._resident.expect_earlier_memory(processes)
 
     def look(self, processes: Sequence[Stat], spans: Iterable[Span]) -> None:
-        """Samples where blocked threads wait, and chooses the processes to sample with ptrace.
+        """Samples the stacks of blocked threads, and chooses which processes to sample with ptrace.
 
-        Call this after each poll of /proc. `spans` are the threads' wait times since the last poll.
+        Call this after each poll of /proc. `spans` says how long each thread has waited since the
+        previous poll.
         """
         with self._collecting:
             if not self._closed:
@@ -161,8 +162,10 @@ class LineSampler:
         """Symbolizes the new stacks, and writes their costs into the profile builder.
 
         `exact` has the kernel's totals of `minor_faults`, `major_faults` and `cpu` since sampling
-        began. Reading debug information can take many seconds. If that takes longer than `patience`
-        seconds, it continues in the background and this returns False. Otherwise this returns True.
+        began. Returns True once the costs are written.
+
+        Reading debug information can take many seconds. This method waits up to `patience` seconds,
+        and then returns False. The reading continues in the background.
         """
         with self._settling:
             if self._batch and not self._write(self._batch, patience):

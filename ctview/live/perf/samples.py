@@ -115,10 +115,11 @@ class Samples:
     ) -> tuple[Walk, bool]:
         """Unwinds a perf sample's stack.
 
-        `words` is the sample record, and `stack` is the record's copy of the top of the stack.
-        Frames far beyond that copy are read from the running thread's memory. Returns the unwound
-        stack, and whether that memory was read. The index of each word that was read from `stack`
-        is appended to `indexes`.
+        `words` is the sample record. `stack` is the record's copy of the top of the stack. Frames
+        far beyond that copy are read from the running thread's memory. If `indexes` is a list, this
+        appends the index of each word that it reads from `stack`.
+
+        Returns a pair: the unwound stack, and whether the running thread's memory was read.
         """
         tid, at = words[1] >> 32, _CHAIN + words[_CHAIN - 1]
         registers = dict(zip(_REGISTERS, words[at + 1 : at + _SIZE], strict=True))

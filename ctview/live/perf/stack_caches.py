@@ -40,8 +40,9 @@ class OuterFrames:
                 self._startup[stack[index]] = stack[index + 1 :]
 
     def completed(self, walk: Walk) -> Stack | None:
-        """Returns a truncated stack extended by its remembered callers, or None if they are
-        unknown.
+        """Completes the truncated stack in `walk` with outer frames from an earlier stack.
+
+        Returns the completed stack, or None if no earlier stack matches.
         """
         if outer := self._startup.get(walk.places[-1]):
             return (*walk.places, *outer)
@@ -78,8 +79,9 @@ class WalkCache:
     def find(self, start: Hashable, bp: int, stack: Sequence[int]) -> Walk | None:
         """Returns the cached result of unwinding an identical stack, or None.
 
-        `bp` is the frame pointer register. `start` combines the other registers that affect
-        unwinding with the return addresses that the kernel found by following frame pointers.
+        `bp` is the frame pointer register, and `stack` holds the copied stack words. `start` is the
+        cache key. It holds the other registers that affect unwinding, and the kernel's call chain
+        (the return addresses found by following frame pointers).
         """
         cached = self._cache.get(start)
         if cached and cached.bp in (bp, None) and cached.length == len(stack):

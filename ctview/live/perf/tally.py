@@ -49,7 +49,7 @@ class Touch(NamedTuple):
 
 @dataclass
 class Faults:
-    """The page faults in user code since ctview last measured which pages are resident."""
+    """The page faults that user code has caused since the last measurement of resident memory."""
 
     touches: list[Touch] = field(default_factory=list)
     counts: Counter[int] = field(default_factory=Counter)  # by pid, before any thinning

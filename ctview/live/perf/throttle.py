@@ -24,10 +24,11 @@ class Throttle:
         return 1.0 if self._arrived <= _NEVER_THINNED else 2 ** min(0.0, self._credit / 0.02)
 
     def affords_every_fault(self, complete: bool, spent: float, faults: float) -> bool:
-        """Returns whether the CPU budget allows every page fault to be decoded from now on.
+        """Returns whether the CPU budget allows ctview to decode every page fault from now on.
 
-        The arguments describe the last batch: whether it included every fault, the CPU seconds
-        spent on decoding it, and its number of faults.
+        The arguments describe the last batch of samples. `complete` says that the batch included
+        every fault. `spent` is the CPU seconds that decoding took. `faults` is the batch's number
+        of faults.
         """
         now = time.monotonic()
         self._credit = min(_SAVINGS, max(-0.08, self._credit + (now - self._last) * _SHARE - spent))

@@ -89,12 +89,13 @@ class Unwinder:
         self.mask = _address_mask() if processor.signs_return_addresses else -1
 
     def walk(self, registers: Mapping[int, int], word: Words, chain: Sequence[int] = ()) -> Walk:
-        """Unwinds a stack as far as possible. `registers` is keyed by DWARF register number.
+        """Unwinds a stack as far as possible.
 
-        `word` reads the stack at an address. `chain` holds the return addresses that the kernel
-        found by following frame pointers. Past JIT-compiled code with an unknown frame layout, the
-        callers are guesses. They are kept only if they lead all the way to the thread's entry
-        point.
+        `registers` is keyed by DWARF register number. `word` reads the stack at an address. `chain`
+        holds the return addresses that the kernel found by following frame pointers.
+
+        If a frame of JIT-compiled code has an unknown layout, this method guesses the callers. It
+        keeps the guessed frames only if they lead all the way to the thread's entry point.
         """
         walk = self._follow(registers, word, chain)
         if walk.is_whole:
@@ -134,10 +135,11 @@ class Unwinder:
         return None
 
     def _guess_caller_by_link(self, walk: Walk, word: Words) -> Walk | None:
-        """Continues unwinding from code without an unwind rule, on a processor such as AArch64.
+        """Continues unwinding from code that has no unwind rule, by guessing the return address.
 
-        The return address is taken from the link register or from a frame record. Returns None
-        unless that leads to the thread's entry point.
+        This is for processors with a link register, such as AArch64. The guess comes from that
+        register or from a frame record. Returns None unless the guess leads to the thread's entry
+        point.
         """
         (_, sp, bp), link = walk.last, walk.link
         saved = word(bp + 8) & self.mask if sp <= bp < sp + _SMALL_FRAME else 0
@@ -156,10 +158,10 @@ class Unwinder:
     def walk_from_return(self, address: int, least_sp: int, bp: int, word: Words) -> Walk | None:
         """Unwinds a stack, starting in the function that contains the return address `address`.
 
-        Returns None unless unwinding reaches the thread's entry point. The function's stack pointer
-        is not known exactly, and `least_sp` is a lower bound on it. If the function saves the frame
-        pointer beside its return address, the exact stack pointer is derived from `bp`, the frame
-        pointer register.
+        Returns None unless unwinding reaches the thread's entry point. `least_sp` is a lower bound
+        on the function's stack pointer. `bp` is the frame pointer register. If the function saves
+        the frame pointer beside its return address, `bp` gives the exact stack pointer. Otherwise
+        `least_sp` is used.
         """
         numbers, rule = self.processor.registers, self._step(address - 1)[1]
         if not isinstance(rule, Rule):
@@ -178,14 +180,15 @@ class Unwinder:
     def _rule_by_layout(
         self, places: list[Place], sp: int, bp: int, link: int, word: Words, *, is_interrupted: bool
     ) -> tuple[Rule | None, bool]:
-        """Derives an unwind rule for JIT-compiled code from its runtime's stack frame convention.
+        """Derives an unwind rule for JIT-compiled code from the runtime's stack frame convention.
 
-        The rule is for the last of `places`, the frames found so far. Returns a pair: the rule
-        (None if there is none), and whether following the rule may skip a caller.
+        `places` lists the frames found so far, and the rule is for the last one. `is_interrupted`
+        says that this frame stopped at an arbitrary instruction, and not in a call.
 
-        A caller is skipped if the function has set up no frame, so that the frame pointer `bp`
-        still belongs to an outer function. The skipped return address is then between `sp` and
-        `bp`, or in the link register.
+        Returns `(rule, may_skip)`. `rule` is None if no rule can be derived. `may_skip` says that
+        the rule may miss one caller. That happens if the function has set up no frame, so that the
+        frame pointer `bp` still belongs to an outer function. The missed return address is then
+        between `sp` and `bp`, or in the link register `link`.
         """
         file, numbers = places[-1][0], self.processor.registers
         layout = self._layout_of(file) if file else None
@@ -226,9 +229,9 @@ class Unwinder:
         """Unwinds frame by frame with each function's unwind rule, until a rule is missing or
         fails.
 
-        `chain` holds the return addresses that the kernel found by following frame pointers. Those
-        are garbage wherever code keeps no frame pointer, so they are used only while the rules show
-        that each function keeps one.
+        `chain` holds the return addresses that the kernel found by following frame pointers. The
+        chain is garbage beyond a function that has no frame pointer, so it is ignored from there
+        on. With `into_generated`, unwinding continues through JIT-compiled code.
         """
         steps, step_at, mask = self._steps, self.step_at, self.mask
         ip_number, sp_number, bp_number, bx_number, link_number = self.processor.registers

@@ -74,10 +74,10 @@ def _baseline_samples(pages: Nodes, weight: float) -> _Samples:
 
 
 class _Claim(NamedTuple):
-    """The weights and limits for dividing a process's resident pages among call stacks.
+    """The weights and limits for dividing a process's resident pages among their owners.
 
-    `weight` and `most` are arrays with one element for each pair of a stack and a thread. Each pair
-    gets pages in proportion to its `weight`, but no more than `most` pages.
+    An owner is a call stack in one thread. `weight` and `most` are arrays with one element per
+    owner. Each owner gets pages in proportion to its `weight`, but no more than `most` pages.
     """
 
     most: Nodes
@@ -115,10 +115,10 @@ class ResidentEstimate:
             self._times.setdefault(number, [time, time])[1] = time
 
     def take_times(self) -> dict[Owner, list[float]]:
-        """Returns when each call stack caused page faults since the last call.
+        """Returns the time span of each stack's page faults since this method last ran.
 
-        Each key is a stack and a thread. Its value is the monotonic times of the first and last
-        fault.
+        Each key is a pair of a stack and a thread. Each value is `[first, last]`, the monotonic
+        times of the first and last fault.
         """
         owners, times, self._times = list(self._owners), self._times, {}
         return {owners[number]: span for number, span in times.items()}
@@ -126,11 +126,11 @@ class ResidentEstimate:
     def sizes(
         self, process: procfs.Stat, user_faults: float, *, shares_memory: bool
     ) -> dict[Owner, int]:
-        """Returns a process's resident bytes by the call stack and thread that first touched them.
+        """Returns resident bytes, keyed by the stack and thread that first touched them.
 
         The values add up to the process's RSS. `user_faults` is the number of page faults that perf
-        events have seen. `shares_memory` says that the process shares pages with a fork. Raises
-        OSError if the process has exited or cannot be read.
+        events have seen. `shares_memory` says that the process shares pages with another process
+        after a fork. Raises OSError if the process has exited or cannot be read.
         """
         folder = procfs.memory_folder(process)
         kernel_faults = process.own.minor + process.own.major - user_faults
@@ -198,12 +198,13 @@ class ResidentEstimate:
         return kept
 
     def _sampled_claim(self, samples: _Samples, pages_per_fault: int = 1) -> tuple[_Claim, Nodes]:
-        """Estimates from sampled page faults how many resident pages each call stack may hold.
+        """Uses sampled page faults to estimate each call stack's share of the resident pages.
 
-        Returns a `_Claim` and an array. The `_Claim` has each stack's page limit and weight, for
-        dividing up the RSS. The array says how credible each stack's estimate is, from 0 to 1.
-        Credibility is low for code that frees most of the pages that it touches. If such a page is
-        resident, other code may have reused it without being sampled.
+        Returns `(claim, credibility)`. `claim` has each stack's weight and maximum number of pages.
+        `credibility` is an array that rates each stack's estimate from 0 to 1.
+
+        Credibility is low for a stack that frees most of the pages that it touches. Other code may
+        have reused those pages without appearing in a sample.
         """
         present = self._by_owner(samples)
         newest = self._by_owner(samples.where(_is_newest(samples)))
@@ -218,10 +219,12 @@ class ResidentEstimate:
     def _anonymous(
         self, samples: _Samples, resident: float, in_huge_pages: int, unsampled: float
     ) -> Nodes:
-        """Divides `resident` anonymous pages among the call stacks that first touched them.
+        """Divides a process's anonymous pages among the call stacks that first touched them.
 
-        Returns the number of pages for each stack and thread. This allows for pages without a valid
-        sample: huge pages, and pages that mremap has moved.
+        `resident` is the number of pages to divide. Of these, `in_huge_pages` are in huge pages,
+        and about `unsampled` came from a fork or from faults in the kernel. The estimate also
+        covers pages that have no valid sample because they are huge or because mremap moved them.
+        Returns an array with the number of pages for each pair of a stack and a thread.
         """
         history = self._history
         sampled, credibility = self._sampled_claim(samples)
@@ -302,10 +305,10 @@ def _is_newest(samples: _Samples) -> Nodes:
 
 
 def _divide_among_claims(total: float, claims: Sequence[_Claim]) -> list[Nodes]:
-    """Divides `total` resident pages among call stacks, in proportion to their weights.
+    """Divides `total` resident pages among call stacks, in proportion to the stacks' weights.
 
-    Each of `claims` has a weight and a maximum for every stack. Returns, for each claim, an array
-    of the pages that its stacks get.
+    Each claim gives every stack a weight and a maximum number of pages. All claims share the same
+    `total`. Returns one array per claim, with the number of pages for each stack.
     """
     most, weights = (np.concatenate(columns) for columns in zip(*claims, strict=True))
     amounts = np.zeros(len(most))

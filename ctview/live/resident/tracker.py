@@ -98,9 +98,9 @@ class ResidentTracker:
         self._reader: threading.Thread | None = None
 
     def expect_earlier_memory(self, processes: Iterable[Stat]) -> None:
-        """Marks processes that ran before ctview began to watch them.
+        """Marks processes that were already running when ctview began to watch them.
 
-        The memory that they already had is then measured too.
+        For these processes, ctview also measures the memory that was resident at the start.
         """
         self._readings = _READINGS_OF_WATCH
         for stat in processes:
@@ -112,10 +112,10 @@ class ResidentTracker:
         self._stepped = self._context.now()
 
     def step(self, processes: Sequence[Stat], faults: Faults, tally: Tally) -> None:
-        """Collects the last background measurement of resident memory, and starts another if due.
+        """Adds the latest finished measurement of resident memory to `tally`, as changes by stack.
 
-        The changes by call stack are added to `tally`. Starting a measurement consumes the sampled
-        page faults in `faults`.
+        If the next measurement is due, this starts it on a background thread. That measurement
+        takes the sampled page faults out of `faults`.
         """
         now, has_leapt = self._context.now(), False
         for stat in processes:
@@ -217,9 +217,9 @@ class ResidentTracker:
     ) -> None:
         """Measures one process, and records how the resident memory of each call stack has changed.
 
-        An increase is recorded at the time of the stack's page faults, and a decrease at the time
-        when the RSS fell. `steps` lists the changes in RSS. The row for unsampled memory makes up
-        any difference, so that the sum over all rows equals the RSS at each moment.
+        `steps` lists the changes in the process's RSS. A stack's increase is dated to that stack's
+        page faults. A decrease is dated to the fall in RSS. Any remainder goes to the profile's row
+        for unsampled memory, so that the rows add up to the RSS at each moment.
         """
         touched = process.estimate.take_times()
         try:

@@ -59,10 +59,10 @@ def _with_frame_pointer(walk: Walk, word: Words, unwinder: Unwinder, sites: Call
 def _frame_pointers(
     unwinder: Unwinder, sites: CallSites, word: Words, sp: int, function: int
 ) -> Iterator[tuple[int, bool]]:
-    """Yields candidates for the frame pointer of `function`, found by scanning the stack.
+    """Scans the stack for possible values of the frame pointer of `function`.
 
-    Each item is the candidate, and whether it is certain. It is certain if the return address
-    beside it follows a direct call to `function`.
+    Yields `(frame pointer, is_certain)`. A return address is stored beside each saved frame
+    pointer. A value is certain if the instruction before that address calls `function` directly.
     """
     file = unwinder.step_at(function)[0][0]
     for bp in range(sp + 15 & ~15, sp + _LARGEST_FRAME, 16):
@@ -81,10 +81,10 @@ def _unwind_from_leaf(
 ) -> Walk | None:
     """Continues unwinding from a leaf function whose return address is only in the link register.
 
-    /proc does not show that register, so the leaf's caller is inferred:
-    1. The nearest return address on the stack was saved by the leaf's caller.
-    2. The call instruction before that address shows which function this caller is.
-    3. If only one call in that function can reach the leaf, that call is the missing frame.
+    /proc does not show that register, so the leaf's caller is inferred in three steps:
+    1. Find the nearest return address on the stack. The leaf's caller saved it there.
+    2. Decode the call instruction before that address. Its target is the leaf's caller.
+    3. Look in the caller for calls that can reach the leaf. A unique call is the missing frame.
 
     Returns the complete stack, or None on failure.
     """
@@ -111,11 +111,11 @@ def _unwind_from_leaf(
 def _through_link(
     walk: Walk, link: int, slot: int, word: Words, unwinder: Unwinder, sites: CallSites
 ) -> Walk | None:
-    """Unwinds a stack again, with the guess that the link register holds the address `link`.
+    """Unwinds a stack again, guessing that the link register holds the address `link`.
 
-    Returns the stack, or None if the guess proves wrong. For the guess to be right, the stack must
-    be complete, and the innermost function's caller must have saved its own return address at the
-    stack address `slot`.
+    Returns the new stack if it passes two checks, and otherwise None:
+    - The stack must be complete.
+    - The second frame from the top must have its return address at the stack address `slot`.
     """
     numbers, (ip, sp, _) = unwinder.processor.registers, walk.last
     rule = unwinder.step_at(link - 1)[1]
@@ -156,11 +156,11 @@ class CallSites:
         return int.from_bytes(self._read(slot, 8), "little") if slot else target
 
     def leading_to(self, leaf: int, target: int) -> list[int]:
-        """Finds the calls in the function `target` that may reach the function `leaf`.
+        """Returns the return address of each call in the function `target` that may lead to `leaf`.
 
-        Returns the return address of each such call. `target` may also be the address of the
-        function's PLT stub. Indirect calls have unknown destinations. They are included only if
-        some direct call is known to reach `leaf`.
+        `target` is the address of a function or of its PLT stub. `leaf` is the address of another
+        function. An indirect call could lead anywhere. So if any direct call leads to `leaf`, all
+        indirect calls are listed too. Otherwise the list is empty.
         """
         function = self.past_stub(target)
         file, offset = self._step_at(function)[0]

@@ -144,7 +144,7 @@ class Causes:
         self._next_checks.pop(pid, None)
 
     def is_server(self, pid: int) -> bool:
-        """Returns whether a process listens on a socket, or is a fork of a parent that does."""
+        """Returns whether a process listens on a socket, or was forked from a listening parent."""
         due, delay = self._next_checks.get(pid, (0.0, 0.1))
         if pid not in self._servers and (now := time.monotonic()) >= due:
             self._next_checks[pid] = now + delay, 2 * delay

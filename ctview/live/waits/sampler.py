@@ -122,10 +122,10 @@ class WaitSampler:
         self._count_waiting(tally)
 
     def count_again(self, pids: Iterable[int], tally: Tally) -> bool:
-        """Returns whether all threads of `pids` have stayed blocked since the last poll.
+        """Returns whether all threads in these processes stayed blocked since the last poll.
 
-        If so, the elapsed time is added to the `waiting` metric in `tally`. This is a cheap
-        substitute for calling `count`.
+        If so, this adds the elapsed time to the `waiting` metric in `tally`, and the caller can
+        skip the more expensive `count`.
         """
         self.may_be_idle = self.may_be_idle and self._idle_check.are_idle(pids)
         if self.may_be_idle:
@@ -143,10 +143,11 @@ class WaitSampler:
             _charge(tally, WAITING, self._leader.wait.stack or (CUT,), self._leader, start, now)
 
     def _choose_leader(self) -> _Waiter | None:
-        """Chooses the thread whose stack gets the time during which all threads are blocked.
+        """Chooses one thread to represent a period in which all threads are blocked.
 
-        Threads that wait for a lock or a join are a last resort. Among the candidates, the thread
-        with the most CPU time is returned. Returns None if any thread can run, or is stopped.
+        The period's time is charged to that thread's stack. Threads that wait for a lock or a join
+        are chosen only if there are no others. Among the candidates, the one with the most CPU time
+        wins. Returns None if any thread is runnable or stopped.
         """
         leader, rank = None, (False, -1.0)
         for waiter in self._waiters.values():
@@ -185,10 +186,11 @@ class WaitSampler:
             waiter.held_back = 0.0
 
     def _correct_parked(self, waiter: _Waiter, end: float, tally: Tally) -> None:
-        """Reclassifies a long lock wait that has just ended, if the lock was contended.
+        """Reclassifies a long lock wait, if the lock turned out to be contended.
 
-        A thread that waits long on a lock is at first assumed to be just idle, and its time is
-        counted as `Cause.HELD_LOCK`. This moves that time to `Cause.LOCK`, which means contention.
+        Call this when the wait ends. ctview first assumes that a thread in a long lock wait is just
+        idle, and counts the time as `Cause.HELD_LOCK`. This method moves that time to `Cause.LOCK`,
+        which means contention.
         """
         seconds, waiter.parked = waiter.parked, 0.0
         if seconds and waiter.wait:
@@ -222,10 +224,11 @@ class WaitSampler:
     def _divide_short_waits(
         self, waiter: _Waiter, end: float, tally: Tally, *, is_last: bool
     ) -> None:
-        """Divides a thread's time in short waits among the stacks at which it was seen waiting.
+        """Divides the time that a thread spent in short waits among the thread's sampled stacks.
 
-        A short wait is one that ends before the next poll of /proc. If none was sampled, the time
-        is kept for the next call, unless `is_last` is set.
+        A short wait is one that ends before the next poll of /proc. If no poll caught the thread in
+        such a wait, the time is carried over to the next call. With `is_last`, nothing is carried
+        over.
         """
         samples, start = waiter.samples, min(waiter.window_start, end)
         weight = sum(sample.weight for sample in samples)
@@ -294,12 +297,12 @@ class WaitSampler:
         return self._locks.get((waiter.thread.pid, waiter.call.arguments[0]))
 
     def _with_kind_of_lock(self, waiter: _Waiter, now: float) -> Wait:
-        """Returns a thread's current wait, after deciding whether a wait on a lock is contention.
+        """Returns a thread's current wait, with its field `if_lock` updated.
 
-        The decision is stored in the result's `if_lock`, the cause to report if the wait is for a
-        lock. That is normally `Cause.LOCK` (contention), with two exceptions. A long wait on an
-        uncontended lock means that the thread is idle (`Cause.HELD_LOCK`). If the lock's holder is
-        itself waiting for work, the holder's cause is used.
+        `if_lock` is the cause to report if the wait turns out to be for a lock. Its value is:
+        - the cause of the lock holder's own wait, if the holder is waiting for work;
+        - `Cause.HELD_LOCK` (the thread is idle), after a long wait on an uncontended lock;
+        - `Cause.LOCK` (contention) otherwise.
         """
         wait, call, thread = waiter.wait, waiter.call, waiter.thread
         assert wait
