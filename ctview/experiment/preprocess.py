@@ -123,11 +123,11 @@ def _directives(
     renumbered = cache(_lines_if_renumbered)
 
     def skipped(directive: Directive | None) -> Iterator[Directive]:
-        """Finds the header of an `#include` that the preprocessor skipped, as for an include guard.
+        """Finds the header of an `#include` that was skipped because of an include guard, say.
 
-        The preprocessor's output names no file for such a line. So this takes the first match on
-        the include path that was already read, and yields `directive` with that path. Yields
-        nothing if there is no match, or if `directive` is None.
+        The preprocessor's output names no file for such a line. So this searches the include path
+        for the first matching header that the preprocessor has already read. Yields `directive`
+        with that header's path. Yields nothing if there is no match, or if `directive` is None.
         """
         if not directive:
             return
@@ -192,7 +192,12 @@ def _read_if_renumbered(path: str, _version: int) -> list[bytes] | None:
 def _candidates(
     spelling: str, includer: str, quoted: tuple[str, ...], angled: tuple[str, ...], is_next: bool
 ) -> list[str]:
-    """Returns the paths that the compiler tries for an `#include` or `#include_next`, in order."""
+    """Returns the paths that the compiler tries for an `#include`, in order.
+
+    `spelling` is the header's name with its quotes or brackets. `includer` is the file that has the
+    directive. The folders in `quoted` are searched only for a name in quotes, and those in `angled`
+    for any name. `is_next` is true for `#include_next`.
+    """
     folders = [os.path.dirname(includer), *quoted] if spelling[0] == '"' else []
     paths = [os.path.join(folder, spelling[1:-1]) for folder in (*folders, *angled)]
     if is_next:  # the search continues after the including file

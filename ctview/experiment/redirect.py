@@ -93,8 +93,8 @@ def cannot_be_redirected(compile_: Compile) -> str | None:
 def environment_for(inherited: Mapping[str, str], folder: str) -> dict[str, str]:
     """Returns the environment for rerunning a compile, with temporary files in `folder`.
 
-    It disables ccache and the variables that make a compiler write logs, and selects English
-    diagnostics.
+    The environment disables ccache and selects English diagnostics. Variables that make a compiler
+    write logs are removed.
     """
     kept = {name: inherited[name] for name in inherited if not _LOG_VARIABLES.fullmatch(name)}
     kept.pop("MAKEFLAGS", None)  # the build's jobserver no longer exists
@@ -109,8 +109,8 @@ def _has_modules_enabled(compile_: Compile) -> bool:
 def _module_refusal(compile_: Compile) -> str | None:
     """Returns why a GCC compile with C++ modules enabled cannot be rerun, or None if it can.
 
-    Enabling modules is harmless, but really using them prevents a rerun. The compile's module
-    mapper and the `gcm.cache` folder show whether it may use them.
+    The option that enables modules is harmless by itself. A rerun is refused only if the source
+    might really use a module. This is judged from the module mapper and the `gcm.cache` folder.
     """
     mapper = _mapper_of(compile_)
     if _MAPPER_IS_NO_FILE.match(mapper):
@@ -130,13 +130,15 @@ def _module_refusal(compile_: Compile) -> str | None:
 
 
 def _with_no_modules(compile_: Compile, scratch: str) -> Compile:
-    """Returns a GCC compile with an empty module map, so that it cannot read or write a module.
+    """Returns a GCC compile command that cannot read or write a C++ module.
 
-    CMake passes `-fmodules-ts` for every C++20 source. With an empty map, GCC itself rejects a
-    source that exports or imports a module, and so writes no compiled module interface.
+    CMake passes `-fmodules-ts` for every C++20 source. The returned command normally has an empty
+    module map. GCC then rejects a source that exports or imports a module, and so writes no
+    compiled module interface.
 
-    GCC ignores precompiled headers while modules are enabled. So if the compile builds one, or uses
-    one from `scratch`, modules are disabled instead, as with CXX_SCAN_FOR_MODULES=OFF.
+    GCC ignores precompiled headers when modules are enabled. So a CMake compile that builds a
+    precompiled header, or uses one from the folder `scratch`, has modules disabled instead.
+    CXX_SCAN_FOR_MODULES=OFF has the same effect.
     """
     tries_header = compile_.is_precompiling or any(
         header.startswith(scratch) for header in forced_includes(compile_)

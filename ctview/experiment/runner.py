@@ -116,9 +116,10 @@ class Runner:
     def run_words(
         self, words: Sequence[str], folder: str, environment: Mapping[str, str] | None, output: str
     ) -> Outcome:
-        """Runs and measures any command, in the working directory `folder`.
+        """Runs and measures the command `words`, in the working directory `folder`.
 
-        The command is not rewritten, so `output` must already be in a folder from `self.folder()`.
+        `output` is the path of the file that the command writes. The command is not redirected, so
+        that path must already be in a scratch folder created by `self.folder()`.
         """
         home = os.path.dirname(output)
         settings = redirect.environment_for(
@@ -169,7 +170,11 @@ class Runner:
             pool.shutdown(cancel_futures=True)
 
     def cancel(self) -> None:
-        """Kills the running commands. Calls that wait for one, and later calls, raise Cancelled."""
+        """Kills the running commands.
+
+        Every call that is waiting for a command raises Cancelled. So does any later attempt to run
+        one.
+        """
         with self._lock:
             if not self._is_cancelled:
                 self._is_cancelled = True

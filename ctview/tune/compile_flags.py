@@ -1,7 +1,8 @@
 """Reads and compares compiler flags, and works out how to copy a CMake target's flags.
 
-The flags are copied to the helper targets that ctview adds in helper_targets.cmake. Those targets
-build shared precompiled headers, and keep the untuned entries in compile_commands.json.
+ctview adds helper targets to the build in helper_targets.cmake, and copies the flags to them. The
+helper targets build shared precompiled headers. They also ensure that compile_commands.json still
+lists the untuned compile commands.
 """
 
 from __future__ import annotations
@@ -42,10 +43,11 @@ class FlagCopy:
 
 
 def flag_copies(project: Project) -> dict[str, FlagCopy]:
-    """Returns, by target name, the flags that CMake does not copy to ctview's helper target.
+    """Returns {name of a user's target: the flags that its helper target lacks}.
 
-    ctview adds a helper target that imitates each of the user's targets. The helper's flags are
-    compared with those that most sources of the user's target have.
+    ctview adds a helper target that imitates each of the user's targets, but CMake does not copy
+    every flag to it. This function compares the helper's flags with the most common set of flags
+    among the sources of the user's target.
     """
     by_kind = grouped_by(project.sources, lambda source: (source.target, source.language))
     copies: dict[str, FlagCopy] = {}

@@ -33,9 +33,10 @@ class Target:
 
 
 class Obstacles(NamedTuple):
-    """The CMake properties that rule out each kind of tuning for a source file, or "" if none.
+    """For each kind of tuning, the CMake property that rules it out for one source file.
 
-    The kinds are a unity build, a precompiled header, and reuse of another target's object file.
+    The kinds are a unity build (`unity`), a precompiled header (`header`), and reuse of another
+    target's object file (`borrowing`). A field is "" if nothing rules out that kind.
     """
 
     unity: str

@@ -52,7 +52,10 @@ class Pair(NamedTuple):
 
 
 class Effect(NamedTuple):
-    """Build times in seconds before and after tuning. Elapsed times are for `Runner.jobs` cores."""
+    """Build times in seconds before and after tuning.
+
+    The elapsed times assume that the build runs on `Runner.jobs` cores.
+    """
 
     cpu: Pair
     elapsed: Pair
@@ -64,8 +67,9 @@ class Effect(NamedTuple):
 def saving_of(trials: Trials, plan: Plan, linked: Sequence[Pair] = ()) -> Saving:
     """Returns the fraction of a clean build's CPU time that a tuning plan saves.
 
-    A compile that was not timed is assumed to speed up like the timed compiles that are tuned in
-    the same way. `linked` has the link times with the old and the new linker.
+    Not every compile is timed. An untimed compile is assumed to speed up as much as the timed
+    compiles with the same kind of tuning. `linked` has each link's time with the old and the new
+    linker.
     """
     changed = [step for step in plan.steps(trials.sources) if not step.is_plain]
     noise, saved, variance = _noise(trials), 0.0, 0.0
@@ -153,8 +157,8 @@ def times_of(trials: Trials, steps: Sequence[Step]) -> dict[Step, float]:
 def measured_saving(cpu: Pair, changed_share: float) -> Saving:
     """Returns the saving measured between one untuned and one tuned build.
 
-    `changed_share` is the fraction of the build's CPU time that tuning changed. The smaller it is,
-    the narrower the confidence interval.
+    `cpu` has the CPU seconds of the two builds. `changed_share` is the fraction of the build's CPU
+    time spent in work that tuning changed. A smaller fraction gives a narrower confidence interval.
     """
     ratio = cpu.after / cpu.before
     error = sqrt(2) * _LEAST_NOISE * min(ratio, sqrt(changed_share))
@@ -209,9 +213,9 @@ def _cost(trials: Trials, steps: Iterable[Step]) -> float:
 def _pair(trials: Trials, step: Step) -> Pair | None:
     """Returns the mean CPU seconds to compile the sources of `step`, untuned and tuned.
 
-    `step` is one compiler run of the tuned build. Each timing of it is compared with the untuned
-    timings taken closest in time, which cancels changes in the machine's speed. Returns None if the
-    tuned compile or any untuned one was not timed.
+    `step` is one compiler run of the tuned build. Each tuned timing is compared with the untuned
+    timings that were taken at the nearest moment. This cancels changes in the machine's speed.
+    Returns None if `step` was not timed, or if one of its sources has no untuned timing.
     """
     runs, plain = trials.runs.get(step), [trials.runs.get(Step((s,))) or [] for s in step.sources]
     if not runs or not all(plain):

@@ -20,17 +20,19 @@ def unity_text(paths: Iterable[str]) -> str:
 
 
 def unity_options(member: Compile) -> list[str]:
-    """Returns the options that keep `__FILE__` unchanged in a unity file.
+    """Returns the options that keep `__FILE__` unchanged when a source moves into a unity file.
 
-    They are needed because the unity file includes each source by its absolute path.
+    `member` is the source's own compile command, which may use a relative path. The unity file
+    includes each source by its absolute path, which would change `__FILE__`.
     """
     return [] if os.path.isabs(member.source) else [f"-fmacro-prefix-map={member.folder}/="]
 
 
 def header_text(headers: Iterable[str], family: str) -> str:
-    """Returns the text of a header to precompile, which includes the given headers.
+    """Returns the text of a header to precompile. The text has an `#include` for each of `headers`.
 
-    Like the one that CMake generates, it is marked as a system header to suppress warnings.
+    A pragma marks the text as a system header to suppress warnings. CMake does the same in its own
+    precompiled headers. `family` is the compiler family, GCC or Clang.
     """
     lines = (f"#include {name}\n" if name[0] == "<" else f'#include "{name}"\n' for name in headers)
     pragma = f"#pragma {'clang' if family == CLANG else 'GCC'} system_header"

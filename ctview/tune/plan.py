@@ -96,9 +96,10 @@ class Plan:
             yield Step(group, pch, self.options.get(group[0], ()), edits)
 
     def headers_alone(self) -> dict[Source, PrecompiledHeader]:
-        """Maps each source to the precompiled header that it uses outside a unity file.
+        """Maps each source to the precompiled header that it uses when it is compiled alone.
 
-        Sources in unity groups are included, because a source leaves its group once it is edited.
+        The result also covers sources in unity groups. Such a source leaves its group once the user
+        edits it, and is then compiled alone.
         """
         grouped, used = set(self.grouped), {*self.pch.values()}
         alone = {source: pch for source, pch in self.pch.items() if source not in grouped}

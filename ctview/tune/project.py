@@ -198,7 +198,10 @@ def cache_named_in(commands: str) -> str:
 
 
 def cache_behind(program: str) -> str:
-    """Returns the name of the compiler cache that a compiler is a symbolic link to, or ""."""
+    """Returns the name of a compiler cache, such as ccache, if `program` is a symbolic link to one.
+
+    Returns "" otherwise.
+    """
     return cache_named_in(os.path.basename(os.path.realpath(shutil.which(program) or program)))
 
 
@@ -258,7 +261,7 @@ def _project(
 
 
 def _empty_project(compiles: list[Compile], folder: str) -> Project:
-    """Returns a project with no sources yet, whose build tool, build folder and root are set."""
+    """Returns a `Project` with a build tool, a build folder and a root, but no sources yet."""
     for place in (Path(compiles[0].folder), *Path(compiles[0].folder).parents):
         with suppress(OSError):
             text = os.fsdecode((place / "CMakeCache.txt").read_bytes())

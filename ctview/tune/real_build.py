@@ -78,10 +78,10 @@ class RealBuild:
         return len(self._links)
 
     def obstacles(self, source: Source) -> Obstacles:
-        """Returns why each kind of tuning cannot be applied to the source, or "" where it can.
+        """Returns, for each kind of tuning, the reason why the source cannot get it.
 
         The kinds are a unity build, a precompiled header, and reuse of another target's object
-        file.
+        file. The reason is "" for a kind that the source can get.
         """
         built, with_user_paths = self._plain_of(source), self._scratch.with_user_paths
         if source.key not in self.configuration.sources:
@@ -246,8 +246,8 @@ class RealBuild:
     def _other_header_flags(self, plan: Plan, tuned: Project) -> Iterator[Rejection]:
         """Checks that CMake would build each precompiled header with the flags that were verified.
 
-        Yields a `Rejection` for each header whose flags differ, which drops it from the tuning
-        plan.
+        Yields a `Rejection` for each header whose flags differ. The `Rejection` says to drop that
+        header from the tuning plan.
         """
         builders = {
             source.target.rpartition("-")[2]: source
@@ -266,9 +266,9 @@ class RealBuild:
     def _cause_of(self, failure: ScratchFailed, plan: Plan, tuned: Project) -> Rejection:
         """Returns the part of the tuning plan to drop after the tuned build has failed.
 
-        If the errors name a unity file, its precompiled header is dropped. If the file has none,
-        its unity group is dropped. If no unity file is named, one whole kind of tuning is dropped,
-        such as all reuse of object files.
+        If the errors name a unity file that uses a precompiled header, that header is dropped. If
+        they name a unity file without one, that unity group is dropped. If they name no unity file,
+        one whole kind of tuning is dropped, such as all reuse of object files.
         """
         errors = [line for line in failure.log.splitlines() if not line.startswith("[")]
         for source in tuned.sources:
@@ -313,10 +313,10 @@ class RealBuild:
                     break
 
     def _objects_replaced(self, plan: Plan, output: str | None) -> dict[Input, Input]:
-        """Maps each reused object file to the identical one that the untuned build linked instead.
+        """Returns {reused object file: the object file that it replaces} for the link of `output`.
 
-        A reused object file is one that another target compiles. Only the link that produces
-        `output` is considered.
+        In the untuned build, each target links its own object file of a shared source. In the tuned
+        build, one target reuses the identical object file of another target.
         """
         taken, replaced = set(self._inputs[output]), {}
         for source, owner in plan.borrowed.items():
@@ -336,10 +336,10 @@ class RealBuild:
         return inputs
 
     def _unit_of(self, taken: Input) -> Unit | None:
-        """Returns the definitions and initializers of a linked object file, or None if unknown.
+        """Returns the definitions and initializers of the object file `taken`, or None if unknown.
 
-        If several archive members have the file's name, the one most likely to change a program is
-        used.
+        Several archive members can have the same name. The result then describes the member that is
+        most likely to change a program.
         """
         with suppress(NotCompiled):
             units = [self._verifier.plain(source) for source in self._sources_of([taken])]
@@ -381,10 +381,10 @@ def _failed_header_users(plan: Plan, log: str) -> list[Source]:
 
 
 def _as_plain(taken: Input, groups: dict[str, list[str | None]]) -> list[Input]:
-    """Expands a unity file's object file into the separate object files of the untuned build.
+    """Replaces a unity object file with the untuned object files of the sources in it.
 
-    `groups` maps the name of each unity object file to the paths of those separate files. If
-    `taken` is not a unity object file, the result is `[taken]`.
+    `taken` is one input of a link. If it is not a unity object file, the result is `[taken]`.
+    `groups` maps the name of each unity object file to the paths of the untuned object files.
     """
     paths = groups.get(taken.member or os.path.basename(taken.path))
     if paths is None:

@@ -41,8 +41,9 @@ class RebuildTimes:
     def typical(self, edits: Sequence[set[str]], linked: Sequence[Pair]) -> Pair:
         """Returns the median CPU time to recompile and relink after an edit, untuned and tuned.
 
-        Each item of `edits` is the set of files that one commit changed. If there are none, each
-        source file counts as one edit. `linked` has the link times with the old and the new linker.
+        Each item of `edits` is the set of files that one commit changed. If `edits` is empty, each
+        source file counts as one edit. `linked` has each link's time with the old and the new
+        linker.
         """
         link_ratio = sum(p.after for p in linked) / sum(p.before for p in linked) if linked else 1
         pairs = []
@@ -60,8 +61,11 @@ class RebuildTimes:
     def _compiles(self, files: set[str]) -> tuple[Pair, set[Source], set[Source]]:
         """Estimates the recompilation that follows an edit of the given files.
 
-        Returns the untuned and tuned CPU times, the sources that read the files, and the sources
-        that the tuned build recompiles.
+        Returns three values:
+
+        - the CPU seconds of the recompilation, untuned and tuned;
+        - the sources that read an edited file;
+        - the sources that the tuned build recompiles.
         """
         readers = set[Source]().union(*(self._readers[file] for file in files))
         edited = {source for source in readers if real_path(source.compile.path) in files}

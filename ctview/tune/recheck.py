@@ -220,11 +220,11 @@ def _changed_steps(
     stale: set[str],
     edited: list[str],
 ) -> Iterator[Step]:
-    """Yields the tuned compiles to verify again, because their files or flags have changed.
+    """Yields the tuned compiles that need verifying again because their files or flags changed.
 
-    `result` is the plan stored in verified.json. Each compile is yielded as ctview.cmake would
-    generate it now. The names of edited sources are appended to `edited`. Targets in `stale` are
-    skipped.
+    `result` is the plan stored in verified.json. `sources` is keyed by (target, file name). Each
+    compile is yielded in the form that ctview.cmake would generate now. The names of edited sources
+    are appended to `edited`. The targets named in `stale` are skipped.
     """
     today = cache(lambda name: files_digest(local_path(project, name)))
     changed = {n for n, (name, digest) in enumerate(result.files.items()) if today(name) != digest}
@@ -278,10 +278,11 @@ def _may_be_shadowed(path: str, folders: tuple[str, ...]) -> bool:
 def _header_of(
     project: Project, header: _StoredHeader, sources: Mapping[tuple[str, str], Source]
 ) -> PrecompiledHeader | None:
-    """Returns a precompiled header from verified.json as ctview.cmake would build it now.
+    """Updates a precompiled header from verified.json to match what ctview.cmake would build now.
 
-    The project's own headers are dropped from it if any of them has been edited. Returns None if no
-    header is left, or if its target has no source left to take the flags from.
+    A precompiled header is a list of headers. If any project header in the list has been edited,
+    all project headers are dropped from the list. Returns None if the list is then empty. Also
+    returns None if the target no longer has a source to take the compiler flags from.
     """
     others = (s for (target, _), s in sources.items() if target == header.model[0] and s.language)
     model = sources.get(header.model) or next(others, None)
@@ -306,9 +307,10 @@ def _faults(verifier: CodeVerifier, step: Step, *, is_archived: bool) -> Iterato
 
 
 def _plain_sources(scratch: ScratchBuild) -> Iterator[Source]:
-    """Yields the scratch build's untuned sources, with paths into the user's build folder.
+    """Yields the scratch build's untuned sources, with their compile commands' paths rewritten.
 
-    The compile commands then find the headers that the user's build has generated.
+    The paths point to the user's build folder instead of the scratch folder. The commands can then
+    find the headers that the user's build has generated.
     """
     for source in scratch.project().sources:
         given = source.compile

@@ -121,7 +121,10 @@ class Scope:
         return self._archive_rules.obstacle(source, unit)
 
     def header_obstacles(self, sources: Sequence[Source]) -> dict[Source, str]:
-        """Returns a target's sources that cannot use a precompiled header, with the reasons."""
+        """Returns {source: reason} for each source that cannot use a precompiled header.
+
+        All of `sources` belong to one target.
+        """
         if self._project.tool == MAKE and (reason := precompile_obstacle(self._project, sources)):
             return dict.fromkeys(sources, reason)
         # GCC ignores a precompiled header that comes after another forced include.
@@ -138,9 +141,10 @@ class Scope:
     def without_excluded(
         self, options: Mapping[Source, tuple[str, ...]]
     ) -> Mapping[Source, tuple[str, ...]]:
-        """Applies `--exclude` to the compiler options that tuning would add to each source.
+        """Returns `options` without the sources that `--exclude` protects.
 
-        If a source in `options` is excluded, its whole target is left out of the result.
+        `options` maps each source to the compiler options that tuning would add. If one of these
+        sources is excluded, all sources of the same target are left out too.
         """
         spared = {source.target for source in options if self._is_excluded(source)}
         return {source: words for source, words in options.items() if source.target not in spared}

@@ -1,7 +1,8 @@
 """Runs `ctview tune` on a build: tries each way to speed it up, and combines those that help.
 
-`Search._combination` returns the candidate plan. Verification can only take things out of it: first
-compile by compile (`_prove`), and then, with CMake, in a full build (`_verified_by_build`).
+`Search._combination` returns the candidate plan. Verification may remove parts of that plan, but
+never adds any. First `_prove` verifies each compile. Then, for a CMake project,
+`_verified_by_build` verifies a full build.
 """
 
 from __future__ import annotations
@@ -207,9 +208,9 @@ class Search:
         return needed
 
     def _prove(self) -> None:
-        """Verifies and times the compiles that combine the chosen speedups, unless already done.
+        """Verifies and times each unverified compile of the combined tuning plan.
 
-        A failure changes the combination, so this repeats up to three times.
+        A compile that fails changes the plan. So there are up to three rounds.
         """
         stage = Stage("", "verifying and timing the combination")
         for _ in range(3):
@@ -253,8 +254,8 @@ class Search:
     def _has_run(self, step: Step) -> bool:
         """Returns whether this tuned compile has already been run successfully as a trial.
 
-        If a full CMake build will run later anyway, a similar trial is enough. That is any compile
-        with the same precompiled header and flags.
+        The rule is looser when a full CMake build will run later anyway. A trial of any other
+        source then counts too, if it used the same precompiled header and flags.
         """
         runs = self._trials.runs
         if step in runs or not (self._scope.is_timed and step.pch):
@@ -269,9 +270,9 @@ class Search:
     def _unverified(self, plan: Plan, has_passed: Callable[[Step], bool]) -> list[Step]:
         """Returns the compiles of a tuning plan that still need to be verified.
 
-        These use a unity file or a precompiled header, and `has_passed` is false for them. Compiles
-        that only get debug or optimization options are never returned, since those options are
-        tested only on a sample.
+        A compile is returned if it uses a unity file or a precompiled header, and `has_passed`
+        returns false for it. A compile whose only change is a debug or optimization option is never
+        returned. Such options are tested only on a sample of the sources.
         """
         steps = plan.steps(self._trials.sources)
         return [step for step in steps if step.shares_work and not has_passed(step)]
@@ -316,8 +317,8 @@ class Search:
     def _only_proven(self, plan: Plan, is_good: Callable[[Step], bool]) -> Plan:
         """Returns the plan with tuning withdrawn from each compile for which `is_good` is false.
 
-        Such a compile first loses its precompiled header. If it still fails, its unity group is
-        dissolved.
+        Such a compile first loses its precompiled header. If `is_good` is still false for it, its
+        unity group is dissolved.
         """
         while bad := self._unverified(plan, is_good):
             headless = {source for step in bad if step.pch for source in step.sources}
@@ -399,9 +400,10 @@ class Search:
         return replace(plan, pch_when_edited={s.sources[0]: s.pch for s in steps if s.pch})
 
     def _after_real_build(self, plan: Plan) -> tuple[Plan, Verified]:
-        """Returns the part of the plan that a full CMake build verifies and shows to be faster.
+        """Checks the plan with a full CMake build. Returns (the part that passed, the evidence).
 
-        The returned plan is empty if no part qualifies.
+        The returned plan is empty if no part passes, or if the tuned build is not measurably
+        faster.
         """
         if self._real is None or plan.is_empty:
             return Plan(), Verified()
@@ -450,9 +452,10 @@ class Search:
         return Plan(), Verified()
 
     def _with_same_code(self, plan: Plan) -> Plan:
-        """Returns the plan with tuning withdrawn from each source whose `-O0` assembly it changes.
+        """Returns the plan, minus any tuning that would change a source's `-O0` assembly.
 
-        Removing a source changes its unity group, so this repeats until every compile is verified.
+        Taking a source out of a unity group creates a new, unverified group. So the check repeats
+        until every compile is verified.
         """
         while steps := self._unverified(plan, self._verifier.is_same):
             stage = Stage("", "comparing unoptimized code")

@@ -101,10 +101,10 @@ class Sharing:
         return not step.pch or self._safe.get((step.sources, step.pch), False)
 
     def steps_after_edits(self, plan: Plan) -> list[Step]:
-        """Returns the compiles that would run if sources in unity files were edited later.
+        """Returns the compiles that would run if the user later edited sources in unity files.
 
         An edited source leaves its unity file, and is compiled alone with its precompiled header.
-        One compile is returned for each such source that can use a precompiled header.
+        The result has one compile for each grouped source that can use a precompiled header.
         """
         steps, used = [], set(plan.pch.values())
         for choice in self._choices:
@@ -132,8 +132,8 @@ class Sharing:
     def with_worthy_headers(self, plan: Plan) -> Plan:
         """Returns the plan without the precompiled headers that are no longer worth building.
 
-        A compile that fails verification stops using its precompiled header, so too few users may
-        be left.
+        A compile that fails verification stops using its precompiled header. The remaining compiles
+        may then save too little time to pay for building that header.
         """
         compiles = Counter(step.pch for step in plan.steps(self._trials.sources))
         worthy = {c.pch for c in self._choices if c.is_worth(self._trials, compiles[c.pch])}
@@ -278,10 +278,10 @@ class Sharing:
                 self._precompiling.left_out[source] = "it fails with the precompiled header"
 
     def _may_time(self, block: Group) -> bool:
-        """Returns whether the budget allows timing the untuned compiles of these sources.
+        """Returns whether the budget allows timing the untuned compiles of the sources in `block`.
 
-        If so, they are added to the count of what has been timed. After the first few compiles,
-        budget is held back for verification.
+        If so, this adds the block to the running totals of timed work. The first few blocks can use
+        the whole budget. Later blocks must leave enough budget for verification.
         """
         trials = self._trials
         cost, has_sample = sum(map(trials.cost, block)), self._timed >= _FEWEST_TIMED

@@ -48,10 +48,11 @@ def survey(trials: Trials) -> None:
 
 
 def sources_by_flags(trials: Trials, left_out: Container[Source] = ()) -> list[list[Source]]:
-    """Groups the C and C++ sources by target and flags, the slowest group to compile first.
+    """Groups the C and C++ sources by target and flags.
 
-    Targets that already are unity builds are skipped, as are the sources in `left_out`. With CMake,
-    only the largest group of each target and language is kept.
+    The group with the longest compile time comes first. The sources in `left_out` are skipped. So
+    are targets that are already unity builds. With CMake, only the largest group of each target and
+    language is kept.
     """
     has_own_unity = {s.target for s in trials.project.sources if _is_generated_unity(s)}
     sources = (s for s in trials.sources if s.target not in has_own_unity and s not in left_out)

@@ -86,8 +86,8 @@ class Trials:
     def spent(self) -> float:
         """The CPU seconds charged to `--budget` so far, including those of the ctview process.
 
-        Verification is not charged. The full untuned build is charged only if it is short and the
-        user gave no `--budget`.
+        Verification is not charged. The full untuned build is normally not charged either. The
+        exception is a short build when the user gave no `--budget`.
         """
         spent = self.runner.spent + time.process_time() - self.verifying
         return spent + self.baseline_cpu if self.budget_includes_baseline else spent

@@ -40,7 +40,10 @@ class ArchiveRules:
                         self._rivals.setdefault(name, set()).add(source.name)
 
     def obstacle(self, source: Source, unit: Unit) -> str | None:
-        """Returns why a source of a static library may not join a unity group, or None."""
+        """Returns why a static library's source cannot join a unity group, or None if it can.
+
+        `unit` is the source's parsed assembly.
+        """
         if unit.side_effect:
             return f"it is in a static library, and its static initializer uses {unit.side_effect}"
         if unit.sections:

@@ -87,10 +87,11 @@ def read_unit(text: str) -> Unit:
 
 
 def differences(members: Sequence[Unit], whole: Unit) -> Iterator[Difference]:
-    """Yields each change in the code that a unity file or a precompiled header causes.
+    """Yields each change that a unity file or a precompiled header makes to the generated code.
 
-    `members` has the parsed assembly of each source, compiled alone without tuning. `whole` has
-    that of their unity file, or of a single source compiled with a precompiled header.
+    `members` has the parsed assembly of each source, compiled alone without tuning. `whole` is the
+    parsed assembly of the tuned compile. That compile builds either a unity file of all the
+    sources, or a single source with a precompiled header.
     """
     owners: dict[str, tuple[int, str]] = {}
     lost = []  # these come last, as they mostly follow from a change in a caller
@@ -122,10 +123,11 @@ def differences(members: Sequence[Unit], whole: Unit) -> Iterator[Difference]:
 
 
 def catch_differences(members: Sequence[Unit], whole: Unit) -> Iterator[Difference]:
-    """Yields each function with a `catch` block whose code is changed by tuning.
+    """Yields a `Difference` for each function that has a `catch` block and is changed by tuning.
 
-    `members` has the parsed assembly of each source, compiled alone. `whole` has that of the same
-    sources with a unity file or precompiled header. Standard library functions are ignored.
+    `members` has the parsed assembly of each source, compiled alone. `whole` is the parsed assembly
+    of the same sources, compiled with a unity file or precompiled header. Standard library
+    functions are ignored.
     """
     for number, member in enumerate(members):
         for name, before in member.definitions.items():
@@ -324,11 +326,11 @@ class _Assembly:
                 yield from _IMMEDIATE.findall(operands)
 
     def _used_by(self, names: Sequence[str]) -> Iterator[str]:
-        """Yields what static initializers really use, given the symbols `names` in their code.
+        """Yields the symbols and constants that static initializers use, minus boilerplate.
 
-        A compiler-generated function, such as `_GLOBAL__sub_I_*`, is replaced by the symbols and
-        constants that it refers to. Boilerplate such as `__cxa_atexit` is left out. Any other name
-        is yielded unchanged.
+        `names` are the symbols in the initializers' code. A compiler-generated function, such as
+        `_GLOBAL__sub_I_*`, is replaced by the symbols and constants that it refers to. Boilerplate
+        such as `__cxa_atexit` is left out. Any other name is yielded unchanged.
         """
         for name in names:
             if _GENERATED_INITIALIZER.match(name) and name in self._lines:
@@ -339,7 +341,9 @@ class _Assembly:
     def _side_effect(self, used: Sequence[str]) -> str | None:
         """Returns the first symbol through which static initializers could affect other files.
 
-        Calls to local and inline functions are followed. Returns None if there is no such symbol.
+        `used` has the symbols that the initializers refer to. The search also looks inside the
+        local and inline functions that the initializers call. Returns None if there is no such
+        symbol.
         """
         waiting = list(dict.fromkeys(used))
         seen = set(waiting)

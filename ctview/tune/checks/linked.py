@@ -66,12 +66,12 @@ def link_differences(
     symbols: Mapping[Input, Symbols],
     unit_of: Callable[[Input], Unit | None],
 ) -> Iterator[LinkDifference]:
-    """Yields each difference between an untuned and a tuned link that could change the program.
+    """Compares an untuned and a tuned link. Yields each difference that could change the program.
 
-    `plain` and `tuned` are the object files of the two links, in order. The caller must first
-    expand unity files in `tuned`, by listing the untuned object file of each source instead.
-    `unit_of` returns an object file's definitions and static initializers, or None if the build did
-    not compile that file.
+    `plain` and `tuned` are the object files of the two links, in order. In `tuned`, the caller must
+    first replace each unity object file with the untuned object files of its sources. `unit_of`
+    returns an object file's definitions and static initializers, or None if the build did not
+    compile that file.
     """
     place = {taken: number for number, taken in enumerate(tuned)}
     for taken in plain:

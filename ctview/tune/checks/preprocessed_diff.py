@@ -18,10 +18,10 @@ def with_fixed_date_macros(compile_: Compile) -> Compile:
 
 
 def changed_sources(trials: Trials, step: Step) -> dict[Source, str]:
-    """Returns the sources whose preprocessed text a unity file or precompiled header changes.
+    """Finds the sources that preprocess differently with a unity file or precompiled header.
 
-    `step` is the compile that uses the unity file or header. Each source is mapped to the name of a
-    file in which the difference shows. Raises NotPreprocessed if the preprocessor fails.
+    `step` is the compile that uses the unity file or precompiled header. Returns {source: name of a
+    file whose preprocessed text differs}. Raises NotPreprocessed if the preprocessor fails.
     """
     compile_ = with_fixed_date_macros(trials.compile_of(step))
     if step.pch:

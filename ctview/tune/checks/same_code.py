@@ -75,10 +75,11 @@ class CodeVerifier:
             return self._plain[key]
 
     def changed(self, step: Step) -> dict[Source, str]:
-        """Finds the sources whose generated code a unity file or precompiled header changes.
+        """Finds the sources that compile to different code with a unity file or precompiled header.
 
-        `step` is the compile that uses either. Returns {source: description of the change}. A
-        source that cannot be verified because of a compile error is included too.
+        `step` is the compile that uses the unity file or precompiled header. Returns {source:
+        description of the change}. The result also has any source that a compile error makes
+        impossible to verify.
         """
         group, broken = step.sources, {}
         step = Step(group, step.pch)
@@ -105,7 +106,10 @@ class CodeVerifier:
     def with_initializers_of(
         self, pch: PrecompiledHeader, sources: Sequence[Source]
     ) -> list[Source]:
-        """Returns the sources to which a precompiled header would add no new static initializer."""
+        """Returns the sources that already have every static initializer of the precompiled header.
+
+        Using `pch` therefore adds no initializer to these sources.
+        """
         model = pch.model.compile
         text = header_text(pch.headers, model.family)
         path = self._trials.scratch_file(f"alone{suffix_of(model.source)}", text)
@@ -183,7 +187,8 @@ def _unoptimized(compile_: Compile, with_exceptions: bool) -> Compile:
 def _same_branches(compile_: Compile) -> Iterator[str]:
     """Yields options that make a `-O0` compile take the same `#if` branches as `compile_`.
 
-    The options restore the macros that its optimization level and sanitizers predefine.
+    The optimization level and sanitizers of `compile_` predefine macros such as `__OPTIMIZE__`. The
+    yielded options restore those macros.
     """
     options = [argument.option for argument in compile_.options]
     level = next((option for option in reversed(options) if option.startswith("-O")), "-O0")
@@ -201,11 +206,11 @@ def _same_branches(compile_: Compile) -> Iterator[str]:
 
 
 def _is_not_compared(argument: Argument) -> bool:
-    """Returns whether an option must be dropped from the `-O0` compiles that compare assembly.
+    """Returns whether an option must be dropped when compiling at `-O0` to compare assembly.
 
     Instrumentation options are dropped, and so are options that need LTO. Options for the project's
     own precompiled header are dropped too, because Clang rejects that header when the flags differ.
-    Clang then reads the header's source instead.
+    Without those options, Clang reads the header's source.
     """
     value = argument.value or ""
     is_own_header = argument.option == "-Xclang" and value.endswith(("-include-pch", ".pch"))

@@ -177,8 +177,8 @@ def changed_file(by_itself: UnitText, before: UnitText, own: UnitText) -> str | 
 def _sets_system_macro(unit: UnitText) -> bool:
     """Returns whether the project defines or undefines a macro that a system header mentions.
 
-    If it does not, system headers can differ only because of their include order, which they are
-    written to tolerate.
+    If the project sets no such macro, only the include order can change the text of system headers.
+    That is harmless, because system headers are written to work in any order.
     """
     own = {name for file, names in unit.macros.items() if not is_toolchain(file) for name in names}
     system_headers = filter(is_toolchain, {*unit.macros, *unit.readings})
@@ -187,14 +187,17 @@ def _sets_system_macro(unit: UnitText) -> bool:
 
 @lru_cache(maxsize=1 << 12)
 def words_in(file: str) -> frozenset[str]:
-    """Returns the identifiers in a C or C++ file outside comments, or none if it is unreadable."""
+    """Returns the identifiers in a C or C++ file, ignoring comments.
+
+    Returns an empty set if the file is unreadable.
+    """
     with suppress(OSError), open(file, "rb") as stream:
         return frozenset(_WORD.findall(without_comments(os.fsdecode(stream.read()))))
     return frozenset()
 
 
 def _is_same(expected: list[bytes], earlier: list[bytes], mine: list[bytes]) -> bool:
-    """Returns whether one header expands the same for a source, alone and in a unity file.
+    """Returns whether a source gets the same text from a header when alone and in a unity file.
 
     Each list has one preprocessed text for each inclusion of the header:
 
@@ -202,8 +205,8 @@ def _is_same(expected: list[bytes], earlier: list[bytes], mine: list[bytes]) -> 
     - `mine`: the inclusions by the source in the unity file.
     - `earlier`: the inclusions that precede the source in the unity file.
 
-    A text may be missing from `mine` if it is in `earlier`. That happens when a header with an
-    include guard includes one without.
+    A text that is missing from `mine` is accepted if it is in `earlier`. That happens when the
+    header has no include guard, but is included by a header that has one.
     """
     waiting, seen = list(map(_tokens, mine)), set(map(_tokens, earlier))
     for text in map(_tokens, expected):

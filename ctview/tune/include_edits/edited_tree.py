@@ -155,9 +155,9 @@ class Mirror:
         return self.top + path if os.path.isabs(path) else path
 
     def show(self, copies: Mapping[str, bytes]) -> None:
-        """Replaces files in the mirror by the given contents, and restores those replaced before.
+        """Puts edited copies of files into the mirror. `copies` maps canonical paths to contents.
 
-        The keys of `copies` are canonical paths.
+        Any other file that an earlier call replaced becomes a link to the original again.
         """
         with self._lock:
             if copies == self._shown:

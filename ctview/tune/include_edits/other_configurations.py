@@ -28,11 +28,11 @@ class OtherConfigurations:
         self._tree, self._includes, self._names = tree, includes, includes.names
 
     def unverified_includer(self, file: str) -> str | None:
-        """Returns a file that could `#include` `file` only in another build configuration.
+        """Returns a file that could include `file` in another configuration, but does not now.
 
-        Such a file is not compiled now, or has the `#include` in an inactive `#if` branch. So
-        ctview cannot check whether an edit of `file` breaks it. Returns None if there is no such
-        file.
+        Such an includer is not compiled now, or has the `#include` in an inactive `#if` branch. So
+        ctview cannot check whether editing `file` breaks the includer. Returns None if there is no
+        such includer.
         """
         verified: set[str] = set()
         for files in self._tree.reads.values():
@@ -54,10 +54,11 @@ class OtherConfigurations:
         return None
 
     def _objection_in(self, read: set[str], remaining: set[str], provided: set[str]) -> str | None:
-        """Returns why one translation unit may need a removed header in another configuration.
+        """Returns why one translation unit might need a removed header in another configuration.
 
-        The translation unit reads the files `read` now, and `remaining` after the edit. `provided`
-        is the removed header with all that it may include. Returns None if there is no such reason.
+        `read` has the files that the translation unit reads now. `remaining` has the files that it
+        reads after the edit. `provided` has the removed header and every file that this header
+        could include. Returns None if there is no such reason.
         """
 
         def inactive_includes(file: str) -> set[str]:
@@ -124,7 +125,10 @@ class OtherConfigurations:
 
 
 def _expanded(names: set[str], bodies: dict[str, set[str]]) -> set[str]:
-    """Returns the identifiers, and all identifiers that the macros among them may expand to."""
+    """Returns `names` plus every identifier that macro expansion could produce from them.
+
+    `bodies` maps each macro's name to the identifiers in its body.
+    """
     return reachable(names, lambda name: bodies.get(name, ()))
 
 

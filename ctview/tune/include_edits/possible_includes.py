@@ -89,7 +89,11 @@ class FileNames:
 
     @cached_property
     def conditional_names(self) -> set[str]:
-        """The identifiers inside `#if` blocks, except for `NDEBUG` tests and the include guard."""
+        """The identifiers in the code inside `#if` blocks.
+
+        The include guard does not count as such a block. Nor does an `#if` that tests only
+        `NDEBUG`.
+        """
         pieces = CONDITION.split(self._code)
         branches = list(zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True))
         if has_include_guard(self._code):

@@ -107,7 +107,7 @@ class IncludeRanking:
         return replace(self._graph, units=units)
 
     def _add_directive(self, source: int, header: int) -> int:
-        """Adds an edge from a source to a header to the include graph, and returns its index.
+        """Adds the edge `source` -> `header` to the include graph, and returns the edge's index.
 
         The edge has no line number, so it is never proposed for removal.
         """

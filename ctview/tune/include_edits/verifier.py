@@ -88,9 +88,9 @@ class EditVerifier:
         return None
 
     def alone(self, header: str) -> list[Check]:
-        """Returns the checks that verify that a header compiles by itself.
+        """Returns the checks that a header must pass to show that it compiles by itself.
 
-        There is one check for each language, C or C++, whose sources include the header.
+        There is one check for C if a C source includes the header, and likewise one for C++.
         """
         models = {source.language: source for source in reversed(self.readers(header))}
         return [Check(source, header) for source in models.values()]
@@ -197,10 +197,10 @@ class EditVerifier:
         return ""
 
     def _preprocessing_fault(self, check: Check, compile_: Compile, edited: EditedTree) -> str:
-        """Preprocesses a source with the `#include` edits, to check that it reads the edited files.
+        """Preprocesses a source, to check that it reads the edited copies of the user's files.
 
-        Returns an error message if preprocessing fails or reads the original of an edited file, and
-        "" otherwise.
+        Returns an error message if preprocessing fails, or if it reads an original file in place of
+        the edited copy. Otherwise returns "".
         """
         source, setting = check.source, _setting(check)
         try:

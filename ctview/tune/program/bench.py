@@ -183,8 +183,9 @@ class Bench:
     def run(self, setting: Setting) -> ProgramRun:
         """Runs and times the command with a setting's variables and flags, and checks the result.
 
-        Output that differs from the untuned run's is noted in `other_results`. Raises TrialFailed
-        if the exit status differs or the run is far too slow.
+        The run is compared with the untuned run. A difference in output is recorded in
+        `self.other_results`. Raises TrialFailed if the exit status differs or the run is far too
+        slow.
         """
         if self.builds:
             self.builds.put_in_place(setting)
@@ -233,9 +234,9 @@ class Bench:
     def _watch_first_run(self, timer: subprocess.Popen[bytes], limit: float | None) -> None:
         """Watches the processes of the user's command during its first run.
 
-        Stores the programs and libraries that they map in `self.loaded`. Stores the environment
-        variables that the command sets itself in `self.overridden`. Raises CtviewError if the
-        command leaves processes running.
+        `self.loaded` receives the programs and libraries that the processes map into memory.
+        `self.overridden` receives the names of environment variables set by the command itself.
+        Raises CtviewError if the command leaves processes running.
         """
         began, busiest, seen = time.monotonic(), 0.0, self.environment
         while timer.poll() is None:

@@ -68,9 +68,9 @@ class Builds:
     def keep_plain(self, loaded: Collection[str]) -> None:
         """Saves copies of the untuned binaries, before builds with other flags overwrite them.
 
-        It saves the programs and libraries that the build linked. `loaded` has the files that the
-        user's command maps into memory. Any ELF file among them that was written since the build
-        began is saved too, such as an installed copy.
+        The binaries are the programs and libraries that the build linked. `loaded` has the files
+        that the user's command maps into memory. An ELF file in `loaded` is also saved if it was
+        written after the build began. An installed copy of a library is an example.
         """
         listed = content(str(self._hooked.state / PRODUCTS)).split(b"\0")[:-1]
         products = {os.path.realpath(os.fsdecode(path)) for path in listed}

@@ -63,9 +63,9 @@ class Measurement:
 def saving_of(pairs: Sequence[tuple[float, float]], plain_times: Sequence[float]) -> Saving:
     """Returns the saving and its 95% confidence interval, from (baseline, tuned) pairs of times.
 
-    The estimate is the 20% trimmed mean of the log ratios, with Yuen's standard error. The variance
-    of a few pairs is unreliable, so it is pooled with that of successive baseline runs,
-    `plain_times`.
+    The estimate is the 20% trimmed mean of the log ratios, with Yuen's standard error. A few pairs
+    give an unreliable variance. So their variance is pooled with the variance between successive
+    baseline runs. `plain_times` has the times of those baseline runs.
     """
     ratios = sorted(log(after / before) for before, after in pairs)
     cut = len(ratios) // 5
@@ -125,9 +125,10 @@ def _run_group(
     group: list[Measurement | None],
     may_differ: Collection[Setting],
 ) -> None:
-    """Runs the program once for each item of `group`, in order. None stands for the baseline.
+    """Runs the program once for each item of `group`, in order.
 
-    Each measurement gets a new pair of runs, the baseline's and its own, and an updated saving.
+    An item of None stands for the baseline run. Each `Measurement` stores its own run and that
+    baseline run as a new pair. Its saving is then recomputed.
     """
     runs = []
     for trial in group:

@@ -110,10 +110,10 @@ class Search:
         return ""
 
     def _beats(self, variant: Measurement, base: Measurement) -> bool:
-        """Returns whether extra flags, such as `-march=native`, save more than an `-O` level alone.
+        """Returns whether adding flags to an `-O` level saves more time than that level alone.
 
-        For example, `variant` has the timings with `-O3 -march=native`, and `base` those with
-        `-O3`.
+        For example, `variant` has the timings with `-O3 -march=native`, and `base` has the timings
+        with only `-O3`.
         """
         needed = base.saving.share + LEAST_SAVING * (1 - base.saving.share)
         if variant.saving.share < needed:
@@ -126,9 +126,10 @@ class Search:
         return direct.is_worthwhile
 
     def _combine(self) -> None:
-        """Combines the speedups that helped, best first, keeping each one that saves more time.
+        """Combines the speedups that helped, by adding them one at a time, best first.
 
-        The final combination is then timed again against the untuned program.
+        A speedup is kept only if it makes the combination faster. The final combination is then
+        timed again against the untuned program.
         """
         bench = self.bench
         candidates = [(r.best, r) for r in self.remedies if r.best and not r.verdict]

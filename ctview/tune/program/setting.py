@@ -62,9 +62,10 @@ def merge_command(merger: str, folder: str) -> list[str]:
 
 
 def trained_flags(folder: str, *, is_clang: bool) -> tuple[str, ...]:
-    """Returns the flags that compile with the PGO profile data in a folder.
+    """Returns the compiler flags that use the profile-guided optimization data in a folder.
 
-    The flags tolerate counters that threads updated concurrently, and files that never ran.
+    With these flags, the compiler accepts counters that are inconsistent because of threads. It
+    also accepts source files that have no profile because their code never ran.
     """
     if is_clang:
         quiet = ("-Wno-profile-instr-unprofiled", "-Wno-profile-instr-out-of-date")

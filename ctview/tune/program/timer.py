@@ -1,9 +1,10 @@
 """A script that runs and times one shell command: `python -IS timer.py REQUEST RESULT`.
 
 The file REQUEST holds the command, its environment and the path for its standard output. The exit
-status, times, peak memory and page faults are written to RESULT. Both use `marshal`.
+status, times, peak memory and page faults are written to the file RESULT. Both files are in
+`marshal` format.
 
-A process inherits its parent's peak memory, so this script imports almost nothing.
+This script imports almost nothing, because the command inherits the script's peak memory figure.
 """
 
 import marshal

@@ -143,10 +143,13 @@ class _Borrowing:
     ) -> tuple[list[Source], bool]:
         """Chooses which of a target's sources reuse an identical object file of another target.
 
-        `twins` maps a source to the source in another target that gives the same object file. Reuse
-        moves an object file to the end of the link. That is safe for sources that are last already,
-        or for sources whose code does not depend on link order. Returns the chosen sources, and
-        True if they are of the second kind.
+        `twins` maps a source to its counterpart in another target, which gives the same object
+        file.
+
+        Reuse moves an object file to the end of the link. That is safe for two sets of sources:
+        those that are already last, and those whose code does not depend on link order. The set
+        with more compile time is chosen. Returns (the chosen sources, whether they are the
+        order-independent set).
         """
         # One source stays, of the language that decides how the target is linked.
         linked_as = [source for source in sources if source.language == "c++"] or sources

@@ -102,10 +102,10 @@ def try_debug_info(trials: Trials, remedy: Remedy) -> None:
         return ranked[:1]
 
     def run(wanted: Sequence[_Option], most: int) -> list[_Option]:
-        """Times as many debug options as the budget allows, on a sample of `most` sources.
+        """Times as many `wanted` debug options as the budget allows, on up to `most` sources.
 
-        If even one option is too expensive, the sample shrinks. Returns a list with only the best
-        option so far, or an empty list.
+        Fewer sources are used if the budget cannot cover even one option. Returns `[best option so
+        far]`, or `[]` if no option was timed.
         """
         sources = list(dict.fromkeys(s for option in wanted for s in plans[option].options))
         sizes = [(count, most) for count in range(len(wanted), 1, -1)]

@@ -120,10 +120,10 @@ def try_flags(trials: Trials, remedy: Remedy) -> None:
 
 
 def _sharing_flags(trials: Trials, source: Source) -> list[Source]:
-    """Returns every compile that is affected when a source file is given an option.
+    """Returns every compile that would get a compiler option added for `source`.
 
-    With CMake, which sets options by file, that is the file's compile in every target. With other
-    tools it is only `source`.
+    CMake sets options by file, so the result has that file's compile in every target. With other
+    build tools, the result is `[source]`.
     """
     if trials.project.tool != CMAKE:
         return [source]
@@ -267,9 +267,10 @@ def _code_sizes(path: str) -> dict[str, float]:
 def _function_sentences(
     costs: dict[str, float], unit: str, inlining: Inlining, key: Callable[[str], str]
 ) -> list[str]:
-    """Returns a sentence for each of the most expensive functions, naming what was inlined there.
+    """Returns a sentence about each of the costliest functions, naming the callees inlined into it.
 
-    The inlined functions that bring in the most calls, directly or indirectly, are named first.
+    `costs` maps each function to its cost, measured in `unit`. Callees are ranked by their number
+    of inlined calls, counting the calls that were inlined into them in turn.
     """
     sentences = []
     for function in sorted(costs, key=lambda name: -costs[name])[:_NAMED_FUNCTIONS]:

@@ -123,21 +123,21 @@ class HeaderLists:
         return set[str]().union(*(self._closure(self._candidates[name].file) for name in headers))
 
     def own_part(self, headers: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Returns the parts of a header list that belong to the project, not to a library.
+        """Picks out the project's own headers from a list that also has library headers.
 
-        The first result has the project's headers among `headers`. The second has the paths of
-        those headers and of all the project files that they include.
+        Returns (names, paths). `names` are the items of `headers` that belong to the project.
+        `paths` has those headers' paths, and the path of every project file that they include.
         """
         own = tuple(name for name in headers if self._candidates[name].is_own)
         files = [f for f in self.files_in(own) if not (is_toolchain(f) or is_system_path(f))]
         return own, tuple(sorted(os.path.normpath(self._paths[file]) for file in files))
 
     def overlaps(self, headers: Sequence[str], sources: Sequence[Source]) -> dict[Source, float]:
-        """Returns {source: fraction} for the sources that would benefit from precompiling
-        `headers`.
+        """Returns {source: fraction} for the sources that gain from precompiling `headers`.
 
-        The fraction is how much of the headers' preprocessed text the source already includes. A
-        source is left out if its fraction is too small.
+        The fraction is the part of the headers' preprocessed text that the source already includes.
+        For example, 1.0 means that it includes all of that text. A source is left out if its
+        fraction is too small.
         """
         held = self.files_in(headers)
         whole = self._size(held) or 1
@@ -171,7 +171,8 @@ class HeaderLists:
     def _split(self, sources: list[Source]) -> list[list[Source]]:
         """Splits sources into sets that each get their own precompiled header.
 
-        A set is split in two, recursively, as long as two headers would save more time than one.
+        A set is split in two if two precompiled headers would save more time than one. Each half is
+        then split by the same rule.
         """
         best, best_gain = None, _WORTH_SPLITTING * self._estimated_saving(sources)
         for targets in self._divisions(sources):

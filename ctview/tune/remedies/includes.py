@@ -84,7 +84,8 @@ class _Editing:
     def _screened(self) -> list[Edit]:
         """Returns the next batch of `#include` removals that are worth a full verification.
 
-        After each one, the edited header still compiles alone, and some source parses faster.
+        Each removal has passed two quick checks: the edited header still compiles alone, and at
+        least one source parses faster.
         """
         stage, batch = Stage(self._remedy.id, "trying #include lines"), list[Edit]()
         ranked, best = self._ranking.candidates(self._verified.edits), 0.0
@@ -165,9 +166,10 @@ class _Editing:
         return None
 
     def _gaining(self, batch: Sequence[Edit], edit: Edit) -> list[Source]:
-        """Returns the sources whose preprocessed text an `#include` edit shrinks.
+        """Returns the sources that have less preprocessed text after the `#include` edit `edit`.
 
-        The source that loses the largest fraction of its text comes first.
+        The edits in `batch` are assumed to be applied already. The source that loses the largest
+        fraction of its text comes first.
         """
         gains = self._ranking.gains([*self._verified.edits, *batch], edit)
         shares: dict[Source, float] = {}
@@ -235,9 +237,10 @@ class _Editing:
         self._drop_unmeasurable(batch, number)
 
     def _drop_unmeasurable(self, batch: list[Edit], changed: int) -> None:
-        """Removes from the batch the `#include` edits that no longer shrink any source.
+        """Drops from `batch` each `#include` edit that no longer saves any preprocessed text.
 
-        Call it after the edit at index `changed` was altered or dropped. Earlier edits are kept.
+        Call this after altering or dropping the edit at index `changed`. Edits before that index
+        are always kept.
         """
         kept = batch[:changed]
         for edit in batch[changed:]:
@@ -283,7 +286,7 @@ class _Editing:
                 self._leave_out(edit, _NOT_MEASURABLE)
 
     def _timing_order(self, edited: EditedTree) -> list[Source]:
-        """Returns the sources affected by edits, shuffled so that any prefix is a fair sample."""
+        """Returns the sources affected by edits, shuffled so the first few are a fair sample."""
         sources = list(filter(edited.affects, self._trials.sources))
         random.Random(0).shuffle(sources)
         return sources

@@ -30,7 +30,7 @@ _NO_BUDGET = "not tried, because the budget ran out"
 
 
 class _Unfit(Exception):
-    """A linker fails, changes the exported symbols, or cannot be timed within the budget."""
+    """Raised when a linker fails, changes the exported symbols, or is too costly to time."""
 
 
 class _Linked(NamedTuple):
@@ -43,9 +43,9 @@ def try_linkers(
 ) -> None:
     """Times each installed linker on the slowest link, and chooses the fastest one that works.
 
-    The chosen linker must succeed on every link, and export the same symbols. `objection` takes an
-    option such as `-fuse-ld=lld`, and returns how a program would differ with that linker, or "" if
-    none would.
+    The chosen linker must succeed on every link, and export the same symbols as the build's linker.
+    `objection` takes an option such as `-fuse-ld=lld`. It describes how that linker would change a
+    program, or returns "" if no program would change.
     """
     commands = {link.command.output: link.command for link in trials.project.links}.values()
     links = [link for link in commands if COMPILER.fullmatch(os.path.basename(link.words[0]))]

@@ -38,17 +38,17 @@ class Choice(NamedTuple):
     cost: float  # of building it
 
     def net(self, compiles: int) -> float:
-        """Returns the net CPU seconds saved if `compiles` compiles use the precompiled header.
+        """Returns the CPU seconds that the precompiled header saves, minus the time to build it.
 
-        The time to build the header is subtracted.
+        `compiles` is the number of compiler runs that use the header.
         """
         return compiles * self.gain - self.cost
 
     def is_worth(self, trials: Trials, compiles: int) -> bool:
         """Returns whether the precompiled header is worth building for this many compiles.
 
-        It must either speed up a clean build, or speed up incremental rebuilds while slowing a
-        clean build only a little.
+        A header that speeds up a clean build is worth it. So is a header that slows a clean build
+        only a little, provided that it speeds up incremental rebuilds.
         """
         costs = [trials.cost(source) for source in self.users]
         speeds_up_edits = self.gain >= _QUICKER_EDIT * median(costs)
@@ -150,10 +150,11 @@ class Precompiling:
 def header_without_macros(
     headers: tuple[str, ...], model: Source, macros: Collection[str]
 ) -> PrecompiledHeader:
-    """Returns a precompiled header to build with the flags of `model`, but without `macros`.
+    """Returns a precompiled header that is built with the flags of the source `model`.
 
-    Use it for macros that only some sources define. A compiler rejects a precompiled header if it
-    was built with a macro that the current compile command lacks.
+    The `-D` options for `macros` are removed from those flags. Pass the macros that only some
+    sources define. A compiler rejects a precompiled header that was built with a macro missing from
+    the current compile command.
     """
     if not macros:
         return PrecompiledHeader(headers, model)

@@ -47,9 +47,10 @@ class Grouping:
         self.left_out: dict[Source, str] = {}
 
     def candidates(self, sets: Sequence[Sequence[Source]], scope: Scope) -> list[Group]:
-        """Divides each set of sources into unity groups that leave the preprocessed text unchanged.
+        """Divides each set of sources into candidate unity groups.
 
-        Comparing that text is cheap, and avoids compiling groups that would fail verification.
+        Every source must preprocess to the same text in its group as it does alone. This check is
+        cheap, and it avoids compiling groups that would fail verification.
         """
         trials, stage = self._trials, Stage("unity", "looking for macros and names that clash")
         size = max(2, min(_LARGEST, ceil(sum(map(len, sets)) / trials.runner.jobs)))
@@ -118,10 +119,10 @@ class Grouping:
         return not why
 
     def _private_names(self, source: Source) -> set[str]:
-        """Returns the source file's names with internal linkage, except those that its headers
-        mention.
+        """Returns the names that have internal linkage in a source file, such as static functions.
 
-        Two sources that share such a name are likely to conflict in a unity file.
+        Names that also appear in the source's non-system headers are left out. Two sources that
+        share a returned name are likely to conflict in a unity file.
         """
         with suppress(NotCompiled):  # the comparison reports that
             names = self._verifier.plain(source).private
@@ -213,7 +214,11 @@ def _parts(sources: Sequence[Source], size: int, earlier: Sequence[Group]) -> li
 
 
 def _packed(sources: Sequence[Source], names: Mapping[Source, set[str]], size: int) -> list[Group]:
-    """Packs sources into unity groups of at most `size`, so that no two share a static name."""
+    """Packs sources into unity groups of at most `size` sources each.
+
+    `names` maps each source to its names with internal linkage. No two sources in a group share
+    such a name.
+    """
     groups: list[list[Source]] = []
     for source in sources:
         for group in groups:

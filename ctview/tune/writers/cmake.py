@@ -172,8 +172,8 @@ class _ResultWriter:
         """Returns the lines of the `READS` argument in ctview.cmake, which lists headers to watch.
 
         Each source in `borrowers` reuses an object file from a target with different flags. That
-        reuse was verified only for the current text of the source's headers. So all its non-system
-        headers are watched for edits.
+        reuse was verified only for the current text of the source's headers. So ctview.cmake must
+        notice an edit to any non-system header of these sources.
         """
         read = {os.path.normpath(path) for source in borrowers for path in source.included}
         own = (path for path in read if not is_toolchain(os.path.realpath(path)))
@@ -227,9 +227,10 @@ class _ResultWriter:
 
 
 def include_checksums(sources: Sequence[Source]) -> dict[Source, str]:
-    """Returns the checksum of each source's text up to its last `#include`.
+    """Returns the checksum of each source's text, from the start to the last `#include`.
 
-    It runs check-includes.sh to compute them, because that script compares them in every build.
+    The script check-includes.sh computes the checksums here, because the same script checks them in
+    every build.
     """
     command = ["/bin/sh", "-c", text_of(LAUNCHER_FILE), "sh", "--checksums"]
     paths = [source.compile.path for source in sources]

@@ -132,7 +132,8 @@ def _include(handover: Handover, makefile: str, included: str) -> None:
 def _propose_group(handover: Handover, group: Group, number: int, folder: str) -> None:
     """Adds a unity file to tune's output, with instructions for using it in the makefile.
 
-    The file ends in `.inc` until the user copies it, so that no wildcard takes it for a source.
+    The file's name ends in `.inc`, so that a makefile wildcard such as `*.cpp` cannot match it. The
+    user gives it a source suffix when copying it.
     """
     first = group[0].compile
     name = f"unity_{number}.inc"

@@ -147,9 +147,10 @@ class _DryRun:
     def expand(
         self, expressions: Mapping[str, Mapping[str, str]], lines: Iterable[str] = ()
     ) -> dict[str, dict[str, str]]:
-        """Has make expand expressions with the target-specific variables of each target.
+        """Runs `make -n` to expand expressions, using each target's target-specific variables.
 
-        Takes {target: {key: expression}}, and returns {target: {key: value}}.
+        Takes {target: {key: expression}}, and returns {target: {key: value}}. The caller chooses
+        the keys to label the expressions. `lines` are extra lines to add to the makefile.
         """
         added = [CHECKSUM_FUNCTIONS, *lines]
         for number, (target, questions) in enumerate(expressions.items()):
@@ -298,9 +299,10 @@ def _read_checksums(
     compiler_variable: str,
     command_variables: Sequence[str],
 ) -> VerifiedBuild:
-    """Returns the checksums of the compiler version, flags, recipes and sources of some objects.
+    """Returns checksums of the compiler version, flags, recipes and sources that `rules` use.
 
-    Make computes them, with the same functions that ctview.mk uses to check them in every build.
+    This runs `make` to compute the checksums. ctview.mk calls the same make functions to check them
+    in every build.
     """
     expressions = {}
     for rule in rules:

@@ -1,8 +1,9 @@
 """Writes the text of `ctview.mk`, whose rules build a precompiled header and guard its use.
 
-The text names the user's make variables and holds checksums of their values, never the values. Each
-object file gets an order-only prerequisite that compares those checksums. That prerequisite
-inherits the object file's variables, so it sees the flags that the compile is about to use.
+The file holds the names of the user's make variables, and checksums of their values. It never holds
+the values themselves. Each object file gets an order-only prerequisite that compares the stored
+checksums with the current ones. That prerequisite inherits the object file's variables, so it sees
+the flags that the compile is about to use.
 """
 
 from __future__ import annotations
@@ -165,7 +166,7 @@ class ObjectRule(NamedTuple):
     def settings(self, variables: Iterable[str]) -> str:
         """Returns a make expression that expands to the values of `variables` for this rule.
 
-        The include path variables, such as `CPATH`, are added.
+        The expansion also has the values of the include path variables, such as `CPATH`.
         """
         return self.in_context(references((*variables, *_SEARCH_PATHS), separator=" | "))
 
