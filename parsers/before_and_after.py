@@ -62,9 +62,9 @@ def by_heading(
 def one_side(source: Input, has_stacks: Callable[[str], object]) -> Input:
     """Picks one of two runs from pasted stack samples that are headed "before" and "after".
 
-    `source.run` selects the run. `has_stacks` tests whether a text contains stack samples. If there
-    are not samples under both headings, `source` is returned unchanged. Stack samples have no
-    totals and no header, so only the user's headings show that there are two runs.
+    `source.run` selects the run. `has_stacks` tests whether a text contains stack samples. Returns
+    `source` unchanged if either heading has no samples below it. Stack samples have no totals and
+    no header, so only the user's headings show that there are two runs.
     """
     if not (source.text_head and _BEFORE.search(source.text_head.text[:_HEADING_SEARCH_LENGTH])):
         return source

@@ -251,8 +251,8 @@ def split_level(name: str) -> tuple[str, bool]:
 class _CallGraph:
     """Adds the functions, calls and source lines of a Callgrind run to a profile.
 
-    When a function `f` is called recursively, Callgrind names the inner calls `f'2`. Plain `f` is
-    then only the outermost call, so its inclusive cost counts nothing twice.
+    When a function `f` is called recursively, Callgrind names the inner calls `f'2`. The plain name
+    `f` then means only the outermost call. So the inclusive cost of `f` counts nothing twice.
     """
 
     def __init__(self, builder: ProfileBuilder, run: CallgrindRun, whole: Counts) -> None:

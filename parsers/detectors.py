@@ -300,7 +300,10 @@ def folded_file(head: str) -> bool:
 
 
 def callgrind(text: str) -> bool:
-    """Recognises Callgrind's format: an `events:` line, and a function or a line of totals."""
+    """Returns whether the text is in Callgrind's format.
+
+    The text must have an `events:` line. It must also have an `fn=`, `summary:` or `totals:` line.
+    """
     if "events:" not in text or not re.search(r"(?m)^[ \t]*+events:", text):
         return False
     return bool(re.search(r"\n[ \t]*+(?:fn=|(?:summary|totals):[ \t]*+\d[\d \t]*+(?:\n|\Z))", text))
@@ -404,7 +407,9 @@ def gnu_time(text: str) -> bool:
 def pprof(head: bytes) -> bool:
     """Returns whether `head`, the start of a file, looks like a pprof profile.
 
-    Each protocol buffer field must be valid for pprof, until one describes the type of the samples.
+    Reads the protocol buffer fields in order. Returns True on reaching a field that describes the
+    type of the samples. Returns False if an earlier field is invalid for pprof, or if the data ends
+    first.
     """
     position = 0
     while field := re.compile(rb"([\x08-\x7f])(%s)" % _VARINT).match(head, position):

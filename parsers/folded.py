@@ -38,11 +38,11 @@ def _frames(stack: str) -> list[str]:
 
 
 def _has_two_weights(source: Input) -> bool:
-    """Returns whether each folded stack ends in two weights, as in the output of `difffolded.pl`.
+    """Returns whether each folded stack ends in two weights, as in `main;f 10 12`.
 
-    The weights are those before and after a change. A frame's name may also end in a number, as in
-    `Worker 1`, and so look like a first weight. `difffolded.pl` never repeats a stack, so the
-    result is False if two lines differ only in their last two numbers.
+    `difffolded.pl` prints this form, with the weights before and after a change. But a frame name
+    such as `Worker 1`, followed by one weight, looks the same. `difffolded.pl` never repeats a
+    stack. So the result is False if two lines are equal apart from their last two numbers.
     """
     seen = set()
     for words in (line.split() for _, line in source.lines() if _SEPARATOR.search(line)):
@@ -57,8 +57,9 @@ def _has_two_weights(source: Input) -> bool:
 def _stacks(source: Input, builder: ProfileBuilder) -> Iterator[tuple[str, float]]:
     """Yields (stack, weight) for each folded stack, such as `outer;inner 42`.
 
-    If the input also has prose, a line with no `;` may just be a sentence that ends in a number.
-    Such a line counts only if it has one word before the weight and is next to other stacks.
+    In an input that also has prose, a line without `;` could be a sentence that ends in a number.
+    Such a line is accepted as a stack only if it has the form `word 42` and is next to other
+    stacks.
     """
     head = source.text_head.text if source.text_head else ""
     # If nothing in the text looks like this format, the user chose it with --format.

@@ -103,9 +103,9 @@ class Input:
     ) -> Iterator[tuple[int, str]]:
         """Yields the text in blocks of whole lines, as (number of the first line, block).
 
-        Colour codes, line prefixes and markup are removed. Set `is_uniform` if one tool wrote the
-        whole file. With that flag, if the first block has nothing to remove, later blocks are not
-        checked, which saves time.
+        Each block is cleaned of colour codes, line prefixes and markup. Set `is_uniform` if one
+        tool wrote the whole file. A first block that needs no cleaning then turns cleaning off for
+        the rest, to save time.
         """
         tidier, is_tidy = Tidier(self._warn), self.is_tidy
         for number, raw in self._raw_blocks(self._encoding, split_long_lines):

@@ -127,8 +127,8 @@ def _is_frame(text: str) -> bool:
 def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str, bool]]:
     """Yields the non-blank lines of a Mono report, rejoined where a mail client wrapped them.
 
-    Each item is (line number, text, is_last). `is_last` is true if no later line starts a new row,
-    so the line may have been truncated.
+    Each item is (line number, text, is_last). `is_last` is true for the report's last row and any
+    lines after it. Those lines may be truncated.
     """
     held: list[tuple[int, str]] = []
     for number, raw in lines:
@@ -267,10 +267,10 @@ class _Reader:
         self._names = set()
 
     def _open(self, format: str, section: str) -> str:
-        """Handles a section heading in a Mono report, and returns `section`.
+        """Handles a section heading in a Mono report, and returns `section` unchanged.
 
-        If the current report already has that section or is in another format, a new report
-        (`Listing`) is started.
+        The heading starts a new report (`Listing`) in two cases: the current report already has
+        this section, or its format differs from `format`.
         """
         last = self.listings[-1] if self.listings else None
         if (

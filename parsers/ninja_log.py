@@ -53,18 +53,22 @@ class NinjaStep(NamedTuple):
 
     @property
     def started(self) -> float | None:
-        """The Unix time at which the build step started, estimated from its own log line alone."""
+        """The Unix time at which the build step started, or None if the log has no file time for
+        it.
+
+        The estimate uses only this step's line of the ninja log.
+        """
         if self.file_time is None or self.version > 5:
             return self.file_time
         return self.file_time - (self.end - self.start)
 
     def build_start_ranges(self) -> list[Interval]:
-        """Returns the ranges of Unix time in which this step's build may have started.
+        """Returns the ranges of Unix time in which the whole build may have started.
 
-        The ranges are derived from the step's mtime field in the ninja log. In log version 5, the
+        The ranges are derived from this step's mtime field in the ninja log. In log version 5, that
         field is the output's modification time. In later versions it is usually the step's start
-        time. The exceptions are `restat` and `generator` rules, and logs rewritten by `ninja -t
-        restat`.
+        time. Even there, it is the output's modification time for `restat` and `generator` rules,
+        and after `ninja -t restat`.
         """
         if self.file_time is None:
             return []
@@ -160,11 +164,11 @@ def _since_epoch(mtime: int) -> float | None:
 
 
 def _latest_build(jobs: list[NinjaStep]) -> tuple[set[NinjaStep], float | None]:
-    """Returns (the jobs of the last build in a ninja log, the Unix time when that build started).
+    """Returns (the jobs of the last build in a ninja log, that build's start as a Unix time).
 
-    The start time is an upper bound, or None if unknown. The log does not mark where a build
-    begins, so the jobs are inferred. Each build's times start again at zero, and ninja shuffles the
-    lines of all builds when it recompacts the log.
+    The start is an upper bound, or None if unknown. The last build's jobs must be inferred, because
+    the log does not mark where a build begins. Job times restart at zero in each build. Also, ninja
+    mixes the lines of all builds when it recompacts the log.
     """
     generated = max((job.file_time or 0 for job in jobs if job.is_manifest), default=0)
     jobs = [job for job in jobs if not job.is_manifest] or jobs
@@ -190,9 +194,9 @@ def _latest_build(jobs: list[NinjaStep]) -> tuple[set[NinjaStep], float | None]:
 def _jobs_of_newest_build(jobs: list[NinjaStep]) -> set[NinjaStep]:
     """Returns the jobs of the newest build in a ninja log, judging by the logged file times.
 
-    Each job has an absolute file time, and a time relative to the start of its build. Together
-    these imply when the build started. The jobs returned all agree on that start with the job whose
-    file time is newest.
+    Each job has an absolute file time, and a time relative to the start of its build. Together,
+    these imply when the job's build started. The job with the newest file time serves as the
+    reference. Another job is included if it implies the same build start.
     """
     agreed, possible = set(), [(-inf, inf)]
     for job in sorted(jobs, key=lambda job: job.file_time or 0, reverse=True):

@@ -243,10 +243,11 @@ def _simple_pattern(pattern: str) -> re.Pattern[str] | None:
 
 
 def _pruned(frames: list[_Frame], is_dropped: Callable[[str], bool]) -> list[_Frame]:
-    """Applies pprof's `drop_frames` rule to a stack, given outermost frame first.
+    """Applies pprof's `drop_frames` rule to a stack, and returns the frames that remain.
 
-    The stack is cut off before the first function that `is_dropped` matches. As in pprof, matches
-    at the very start of the stack are kept.
+    `frames` starts with the outermost frame. The first frame that `is_dropped` matches is removed,
+    along with all later frames. Like pprof, this ignores matches until it has seen one frame that
+    does not match.
     """
     has_caller = False
     for depth, frame in enumerate(frames):

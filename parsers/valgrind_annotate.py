@@ -366,9 +366,10 @@ def _is_inclusive(report: AnnotateReport) -> bool:
 
 
 def _short_path(path: str, known: set[str]) -> str | None:
-    """Returns the path in `known` that `path` ends with, or None.
+    """Returns the longest suffix of `path` that is in `known`, or None.
 
-    callgrind_annotate removes its working directory from most paths, but not from all.
+    For example, `/home/me/src/a.c` matches `src/a.c`. One file can appear in both forms, because
+    callgrind_annotate removes its working directory from most paths but not from all.
     """
     while path and path not in known:
         path = path.partition("/")[2]
@@ -461,9 +462,9 @@ class _Functions:
 def _defining_files(rows: list[FunctionRow]) -> set[str]:
     """Returns the source files that define a function, given its rows in a Valgrind report.
 
-    There are several such files if different functions share the name. Files that only supplied
-    inlined code are excluded. A defining file is recognised by its row, which also names the
-    executable or library. If no row does, it is recognised by a suffix such as `.cpp`.
+    Several files are returned if different functions share the name. Files that only supplied
+    inlined code are excluded. A file counts as defining if its row also names the executable or
+    library. If no row names one, the files with a source suffix such as `.cpp` are used.
     """
     files = [row.place.file for row in rows]
     sources = [row.place.file for row in rows if row.object] or list(filter(is_source, files))

@@ -91,8 +91,9 @@ class _Worker:
 class Pool(Generic[_Item, _Result]):
     """Applies `function` to items in worker processes.
 
-    If no worker can take an item, this process handles the item itself. It also retries an item
-    that raised an exception in a worker. So the caller sees the same exception as without workers.
+    The calling process handles an item itself if no worker can take the item. If an item raises an
+    exception in a worker, the calling process runs that item again. The caller thus sees the same
+    exception as it would without workers.
     """
 
     function: Callable[[_Item], _Result | None]  # None hands the item back to this process
@@ -148,7 +149,10 @@ class Pool(Generic[_Item, _Result]):
     def _hand_out(
         self, new_tasks: Iterator[_Task[_Item, _Result]], tasks: deque[_Task[_Item, _Result]]
     ) -> None:
-        """Gives new tasks to the least busy workers, and appends them to `tasks`."""
+        """Moves tasks from `new_tasks` to the least busy workers, until the workers have enough.
+
+        Each task that is taken is also appended to `tasks`.
+        """
         while self._workers and len(tasks) < _MOST_AHEAD:
             worker = min(self._workers, key=_Worker.backlog)
             # Near the end, half of the remaining work is left for this process.
@@ -191,8 +195,8 @@ class Pool(Generic[_Item, _Result]):
     def _replace(self, worker: _Worker) -> None:
         """Removes a dead worker, and leaves its unfinished tasks for this process to run.
 
-        The callback `on_death`, if set, changes this for a task during which the worker died. That
-        task is not run again: the callback returns its result. A new worker is then started.
+        If the callback `on_death` is set, the task that was running when the worker died is not run
+        again. The callback supplies that task's result, and a new worker is started.
         """
         self._workers.remove(worker)
         cause = worker.end()
@@ -254,7 +258,7 @@ def serve() -> None:
 def _exit_with(parent: socket.socket) -> None:
     """Blocks until the socket to the parent closes, and then exits this worker process.
 
-    The socket closes however the parent ends, even by SIGKILL.
+    The socket always closes when the parent ends, even if SIGKILL ends it.
     """
     poll = select.poll()
     poll.register(parent, select.POLLHUP)

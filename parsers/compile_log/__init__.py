@@ -1,7 +1,7 @@
 """Parses the time reports of GCC and LLVM, alone or within the log of a build.
 
-All these formats share one `parse`. A log can mix compilers, and which compilation printed a report
-can only be deduced from all the reports and build steps before it.
+All these formats share one `parse` function, because a log can mix compilers. To match a report
+with its compilation, the parser needs all the earlier reports and build steps.
 """
 
 import posixpath

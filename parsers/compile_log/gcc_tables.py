@@ -47,7 +47,10 @@ _BARE_TOTAL = re.compile(r"TOTAL\s*+:")
 
 
 class Layout(NamedTuple):
-    """The columns that all rows of one GCC time report have, which depend on GCC's version."""
+    """The column layout of the rows in one GCC time report.
+
+    The layout depends on GCC's version.
+    """
 
     times: int
     words: tuple[str, ...]  # `usr`, `sys` and `wall` follow the cells up to GCC 7
@@ -199,7 +202,10 @@ def _timer_name(label: str) -> str:
 
 
 def _seconds(cell: str) -> float:
-    """Parses a time cell. Returns infinity for a value that shows GCC's clock wrapped around."""
+    """Parses a time cell of a GCC report into seconds.
+
+    Returns infinity if the value is implausible, which means that GCC's clock wrapped around.
+    """
     time = decimal(cell)
     return max(0.0, time) if _LEAST_TIME < time < _MOST_TIME else inf
 

@@ -67,11 +67,11 @@ def _resumes(table: GccTable, earlier: list[GccTable]) -> bool:
 
 
 def _torn_count(group: list[GccTable]) -> int:
-    """Returns n such that the GCC timer tables `group[:n]` must be discarded as garbled.
+    """Returns how many GCC timer tables at the start of `group` must be discarded as garbled.
 
-    Parallel compilers may have printed the tables of `group` at the same time. The last table that
-    shows signs of interleaved output is discarded. So are all tables before it, because a damaged
-    row can look intact.
+    Parallel compilers may have printed these tables at the same time. The count runs up to and
+    including the last table with signs of interleaved output. Earlier tables are included because a
+    damaged row can look intact.
     """
     for count in range(len(group), 0, -1):
         table = group[count - 1]

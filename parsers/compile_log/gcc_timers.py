@@ -105,10 +105,11 @@ def mark_checking(report: TimeReport, warn: Callable[[str], None]) -> None:
 
 
 def _scale_up(report: TimeReport, rows: Timers, percentages: Mapping[str, Sequence[int]]) -> bool:
-    """Increases the estimated totals of a GCC time report that ends before its TOTAL line.
+    """Corrects the estimated totals of a GCC time report whose TOTAL line is missing.
 
-    A total is increased if the percentages that GCC printed in the rows prove it too low. Returns
-    whether any total changed.
+    GCC prints each cost with its percentage of the total. A row such as `2.0 (10%)` implies a total
+    of about 20. An estimate that is lower than the rows imply is raised. Returns whether any total
+    changed.
     """
     wholes, unbounded = {}, []
     for metric, column in rows.columns.items():
@@ -146,7 +147,10 @@ def _falls_short(passes: Timers, total: Mapping[str, float]) -> float | None:
 
 
 def _generate_holds_phases(rows: Timers, total: Mapping[str, float] | None) -> bool:
-    """Returns whether other phases ran inside `phase generate`, as they can in GCC 4.7."""
+    """Returns whether the time of GCC's `phase generate` timer includes other phases' time.
+
+    GCC 4.7 can nest its phases in this way.
+    """
     if "phase generate" not in rows.names:
         return False
     times = [metric for metric in rows.columns if metric != "memory"]

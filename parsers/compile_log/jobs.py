@@ -17,9 +17,10 @@ _FAILED = re.compile(r"(?:\*\*\* )?\[(?:[^\]]*?:\d++: )?([^\]]++)\] ")
 
 @dataclass(eq=False)
 class LoggedCompile:
-    """A compilation whose start a build log shows, at line number `line`.
+    """A compilation that appears in a build log.
 
-    The compilation's time reports, if any, come later in the log.
+    `line` is the number of the log line at which the compilation starts. Its time reports, if any,
+    come later in the log.
     """
 
     line: int
@@ -107,7 +108,11 @@ class JobReader:
             self._read_command(number, text, runs, alone=alone)
 
     def _read_action(self, number: int, text: str, *, failed: bool) -> None:
-        """Reads the heading under which Bazel prints all the output of one action."""
+        """Reads the heading of a Bazel action (build step), and records any compilation it names.
+
+        Bazel prints all of an action's output under its heading, so a new heading also ends the
+        previous action. `number` is the heading's line number.
+        """
         self.has_build_tool = True
         self._events.append(JobEnd(number))
         self._announced.clear()
@@ -129,7 +134,10 @@ class JobReader:
             self._events.append(JobEnd(number, output=failure[1]))
 
     def _directory(self) -> str | None:
-        """Returns make's current directory, or None if it is ambiguous in a parallel build."""
+        """Returns make's current directory, or "" for the top directory.
+
+        Returns None if a parallel build has entered several directories at once.
+        """
         by_level = dict(self._directories)
         if len(set(self._directories)) > len(by_level):
             return None

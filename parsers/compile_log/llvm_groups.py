@@ -138,12 +138,12 @@ class Group:
 
     @cached_property
     def nested(self) -> dict[str, Cost]:
-        """Returns the costs, by timer name, of the rows that make this LLVM table count time twice.
+        """Returns the costs, by timer name, of the rows whose time is also counted in other rows.
 
-        These rows are the analyses, and the passes that run other passes. Some LLVM releases never
-        pause a timer in the new pass manager, so a row includes the time of everything that it
-        runs. Those releases are recognised by the dots around the table's title. For other releases
-        the result is empty.
+        Some LLVM releases never pause a timer in the new pass manager. A row then includes the time
+        of everything that it runs. For those releases, the result holds the analyses and every pass
+        that runs other passes. For other releases, the result is empty. The affected releases are
+        recognised by the dots around the table's title.
         """
         if self.kind is not Kind.NEW_PASSES or self.title == PASS_TITLE:
             return {}
@@ -168,7 +168,7 @@ class Group:
     def fits(self, wall: float) -> bool:
         """Returns whether this LLVM timer table could come from a compilation of `wall` seconds.
 
-        It could not if its timers took longer than that, allowing for rounding.
+        The table's timers must take at most `wall` seconds, plus a margin for rounding.
         """
         # The IR timer first runs while Clang sets up, before the timer of the whole compile starts.
         cost = self.timers.get(BACK_END_TIMER, {}) if self.kind is Kind.STAGES else self.cost

@@ -107,8 +107,8 @@ def make_report(format: str, groups: list[Group], first_line: int, last_line: in
 def _with_zeros(group: Group, printed: set[str]) -> Group:
     """Returns an LLVM timer table with its omitted columns restored, filled with zeros.
 
-    LLVM omits a column whose values are all zero. A column is restored only if its metric is in
-    `printed`, the metrics that the report's other tables show.
+    LLVM omits a column whose values are all zero. `printed` holds the metrics that the report's
+    other tables show. Only the columns of those metrics are restored.
     """
     zeros = dict.fromkeys(printed.intersection(group.zero), 0.0)
     if not zeros:
@@ -177,10 +177,11 @@ def _tool_phases(top: list[Group]) -> Rows:
 
 
 def _top_level(groups: list[Group], has_total: bool) -> list[Group]:
-    """Returns the LLVM timer groups whose rows go into ctview's table of passes.
+    """Selects the LLVM timer groups whose rows go into ctview's table of passes.
 
-    Groups that only break down one pass, such as register allocation, are normally excluded. They
-    are used if a pasted excerpt has neither a total time nor a group of passes.
+    Some groups only break down a single pass, such as register allocation, and are normally
+    excluded. A pasted excerpt may have neither a total time (`has_total`) nor a group of passes. In
+    that case, those detail groups are selected too.
     """
     top = [group for group in groups if group.kind in (*PASS_KINDS, Kind.PARSING)]
     if has_total or any(group.kind in PASS_KINDS for group in top):

@@ -120,9 +120,11 @@ def _plain_rows(times: tuple[str, ...], counters: int) -> re.Pattern[str]:
     """Returns a regex for `findall` that reads consecutive intact rows of an LLVM timer table.
 
     `times` has the metric name of each time column, or "" for a column to skip. `counters` is the
-    number of integer columns, such as memory. A match captures the whole row, the times not
-    skipped, the percentage of wall time, the integers and the timer's name. At the first line that
-    is not a row, the regex consumes the rest of the text, so the search stops.
+    number of integer columns, such as memory.
+
+    Each match captures the whole row, each wanted time, the wall time's percentage, the integers
+    and the timer's name. A line that is not a row ends the search: the regex then consumes the rest
+    of the text.
     """
     time, share = r"[0-9]{1,9}+\.[0-9]{4}", r"[0-9]{1,3}+\.[0-9]"
     cells = "".join(
@@ -185,7 +187,11 @@ class _TableReader:
         return len(lines), sum(map(len, lines)) + len(lines)
 
     def feed(self, number: int, line: str, text: str, is_row: bool) -> bool:
-        """Parses one line of the timer table, and returns whether the line ends the table."""
+        """Parses one line of an LLVM timer table, and returns whether the line ends the table.
+
+        `number` is the line number. `line` is the raw line, and `text` is its stripped form.
+        `is_row` is whether the line starts like a timer's row.
+        """
         cut = not line.endswith("\n")
         if is_row or self._partial:
             if self._stray:

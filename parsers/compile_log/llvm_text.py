@@ -57,9 +57,10 @@ def read(input: Input, warn: Warn) -> Iterator[TimeReport]:
 
 
 def _role(group: Group) -> Kind | str | None:
-    """Returns the role of an LLVM timer group, such as passes or analyses.
+    """Returns a key that says what an LLVM timer group measures, such as passes or analyses.
 
-    One process prints at most one group for each role.
+    The key is the group's kind, or its title if the kind is `OTHER`. One process never prints two
+    groups with the same key.
     """
     return group.title if group.kind is Kind.OTHER else group.kind
 

@@ -37,10 +37,11 @@ def attribute_reports(
 ) -> None:
     """Works out which compilation in a build log printed each time report.
 
-    Each item of `reports` is updated with the compilations that may have printed it, and with the
-    actual one if that is certain. `events` are the starts and ends of compilations. `is_build` is
-    false for text such as a forum post. `has_lto` is whether the build uses -flto, in which case a
-    link may print a report too.
+    Updates `reports` in place. Each report gets a list of candidate compilations. If the match is
+    certain, the report also gets the matching compilation.
+
+    `events` are the starts and ends of compilations. `is_build` is false for text such as a forum
+    post. `has_lto` is whether the build uses -flto, in which case a link may print a report too.
     """
     has_lto |= any(report.stage == "link" for report in reports)
     running = _RunningJobs()
@@ -133,11 +134,11 @@ class _RunningJobs:
         self._clear()
 
     def note_unexpected(self, report: Attribution, *, doubt: bool) -> None:
-        """Records a time report that appears when no known compilation is due to print one.
+        """Records a time report that no known compilation was expected to print.
 
-        Such a report means that the build log omits a compilation. That hidden compilation may have
-        printed earlier reports too. So if `doubt` is set, the earlier matches between reports and
-        compilations are undone.
+        Such a report suggests a compilation that the build log does not show. That hidden
+        compilation may have printed earlier reports too. Set `doubt` to allow for this: the earlier
+        reports then lose their matches with compilations.
         """
         if doubt:
             report.candidates = list(self._history)

@@ -47,7 +47,7 @@ class LogPart(NamedTuple):
 
 
 class CannotCut(Exception):
-    """Raised if reading a log in pieces might give another result than reading it whole."""
+    """Raised if a log must be parsed in one pass, because splitting could change the result."""
 
 
 def read_whole(text: Input) -> LogPart:

@@ -56,8 +56,8 @@ class _Line(NamedTuple):
 def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[_Line]:
     """Yields the non-blank lines of a gprof report, with spaces collapsed and wrapped rows joined.
 
-    A mail client may wrap a C++ name just before a `>`, which ctview then removes as mail quoting.
-    So the angle brackets in a complete name need not balance.
+    A rejoined C++ name may lack a closing `>`. That happens if a mail client wrapped the name just
+    before the `>`: ctview's text cleaning mistakes a leading `>` for mail quoting and removes it.
     """
     numbers: list[int] = []
     pieces: list[str] = []
@@ -80,10 +80,10 @@ def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[_Line]:
 
 
 def _join_row(numbers: list[int], pieces: list[str], *, ended: bool) -> Iterator[_Line]:
-    """Rejoins a gprof row that was wrapped, and yields it followed by the unrelated lines.
+    """Rejoins a wrapped gprof row and yields it, then yields the remaining lines unchanged.
 
-    `pieces` are the row's first line and the lines below it, and `numbers` are their line numbers.
-    `ended` is whether the last of them ends in a newline.
+    `pieces` holds the row's first line and the lines below it. `numbers` holds their line numbers.
+    `ended` is whether the last piece ends in a newline.
     """
     if not pieces:
         return
@@ -126,9 +126,9 @@ def _continues(before: str, piece: str) -> bool:
 def _indexed_length(pieces: list[str]) -> int:
     """Returns how many of the lines in `pieces` make up one wrapped gprof row.
 
-    This handles call graph lines and BSD rows, which end in an index such as `[4]`. A C++ name such
-    as `f(double (&) [4])` may be wrapped after similar text, so an index outside parentheses is
-    preferred. Returns 0 if no line ends in an index.
+    Call graph lines and BSD rows end in an index such as `[4]`, so this looks for a line that ends
+    in an index. Returns 0 if there is none. A C++ name such as `f(double (&) [4])` can contain a
+    false index. So an index outside parentheses is preferred.
     """
     first, depth = 0, 0
     for length, piece in enumerate(pieces, 1):

@@ -67,8 +67,8 @@ def _graph_nodes(report: GprofReport) -> tuple[dict[int | None, Node], Calls]:
 def _calls_among(arcs: list[Arc], entry: GraphEntry) -> Iterator[Arc]:
     """Filters the caller or callee lines of a gprof call graph entry, yielding only real calls.
 
-    A real call has times, unless it is recursive. Any other line without times is unrelated text
-    that happened to parse as a call.
+    A line is a real call if it has times or is a recursive call. (gprof prints no times for
+    recursive calls.) Any other line is unrelated text that happened to parse as a call.
     """
     for arc in arcs:
         recursive = arc.symbol == entry.symbol or arc.symbol.cycle is not None

@@ -162,9 +162,9 @@ class _Writer:
     def _add_reports(self, reports: list[MsvcReport], unit: int, root: list[int] | None) -> float:
         """Adds the headers, classes and functions in MSVC's reports to the compilation `unit`.
 
-        If `root` is given, each header is added with its chain of includes, like a call stack.
-        `root` holds the row ids that start every such stack. Returns the seconds of header time
-        added in this way.
+        If `root` is given, each header is added as a stack: the row ids in `root`, then the
+        header's chain of includes. Returns the total seconds of the headers that were added as
+        stacks.
         """
         in_headers, partial_views = 0.0, set()
         for report in reports:
@@ -288,7 +288,7 @@ def _outermost_totals(nodes: list[_Node]) -> defaultdict[int, float]:
 def _costs(view: str, seconds: float) -> dict[str, float]:
     """Returns the costs, by metric, of a /d1reportTime row that took `seconds`.
 
-    The time always counts as `wall`. If `view` is the "functions" table, the time also counts as
-    `frontend`. Functions need that distinction because they can have back-end time too.
+    `view` names the row's table. Every row gets the `wall` metric. A row of the "functions" table
+    also gets the `frontend` metric, to separate this time from the function's back-end time.
     """
     return {"wall": seconds, "frontend": seconds} if view == "functions" else {"wall": seconds}

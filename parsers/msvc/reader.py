@@ -104,7 +104,10 @@ class MsvcReport:
 
     @property
     def least_time(self) -> float:
-        """Returns a lower bound on the seconds that this report's MSVC front or back end took."""
+        """Returns a lower bound, in seconds, on the time of the MSVC stage that this report covers.
+
+        The stage is the front end for /d1reportTime, and the back end for /d2cgsummary.
+        """
         totals = [section.total or 0.0 for section in self.sections if not section.is_torn]
         return max([self.elapsed or 0.0, *totals])
 
@@ -253,9 +256,9 @@ class _Project:
     def _compilation_at(self, stage: Stage) -> Compilation:
         """Returns the MSVC compilation to which the next piece of output belongs.
 
-        `stage` says which part of a compilation's output that piece is. Normally the current
-        compilation is returned, and advanced to `stage`. If the current one has already reached
-        `stage`, or the build is parallel, a new compilation with no source name is started.
+        `stage` says which part of a compilation's output the piece is. Normally this advances the
+        current compilation to `stage` and returns it. It starts a new, unnamed compilation instead
+        if the build is parallel, or if the current compilation has already reached `stage`.
         """
         compilation = self._current
         if compilation is None or compilation.stage >= stage or self._is_parallel:
@@ -272,21 +275,22 @@ class _Project:
         return report
 
     def _continue_report(self, report: MsvcReport) -> None:
-        """Handles more rows of an MSVC report that had seemed to end at a /Bt timing line.
+        """Reopens an MSVC report when more of its rows follow a /Bt timing line.
 
-        A /Bt line in the middle of a report must come from another compilation. So the report is
-        marked as ambiguous, and waits for a /Bt line again.
+        A /Bt line normally ends a report. This one interrupted the report, so it must belong to
+        another compilation. The report is marked as ambiguous, and goes back on the list of reports
+        that have no /Bt line yet.
         """
         if report.is_timed:
             report.is_timed, report.is_ambiguous = False, True
             self._pending.append(report)
 
     def _report_timed_at(self, seconds: float, *, is_summary: bool) -> MsvcReport | None:
-        """Finds the MSVC report that belongs with a /Bt timing line that states `seconds`.
+        """Returns the MSVC report that a /Bt timing line belongs to, or None if that is uncertain.
 
-        The candidates are the reports that have no /Bt line yet and took at most `seconds`.
-        `is_summary` selects /d2cgsummary reports instead of /d1reportTime ones. Returns None if
-        there is no certain match. If there are several candidates, all are marked as ambiguous.
+        `seconds` is the time on the /Bt line. A report is a candidate if it has no /Bt line yet and
+        took at most `seconds`. If there are several candidates, all are marked as ambiguous.
+        `is_summary` selects /d2cgsummary reports instead of /d1reportTime ones.
         """
         fitting = [
             report
@@ -351,9 +355,9 @@ class _Project:
             (section.rows if section.top is None else section.top).append(row)
 
     def _total_indent(self) -> float:
-        """Returns how far a `Total` row may be indented and still end the /d1reportTime section.
+        """Returns the greatest indentation at which a `Total` row ends the /d1reportTime section.
 
-        A `Total` row that is indented further is the row of a C++ class named Total.
+        A `Total` row with deeper indentation is data: it describes a C++ class named Total.
         """
         section = self._section
         if section is None or section.top is not None or len(section.rows) >= (section.count or 0):

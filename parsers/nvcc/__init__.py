@@ -14,9 +14,10 @@ def add_source(builder: ProfileBuilder, source: str) -> int:
 
 
 def phase_name(step: str, architecture: str) -> str:
-    """Returns the row name for an nvcc step, with the GPU architecture if it is a device step.
+    """Returns the row name for an nvcc step, such as `ptxas [sm_80]`.
 
-    nvcc logs an architecture for host steps too, but runs them only once.
+    Only device steps get the GPU architecture in their name. nvcc also logs an architecture for a
+    host step, but runs that step only once for all architectures.
     """
     is_host_step = step == "cudafe++" or step.endswith("(compiling)")
     return f"{step} [{architecture}]" if architecture and not is_host_step else step

@@ -73,8 +73,8 @@ def _step(line: str) -> _Step | None:
 def _add_steps(builder: ProfileBuilder, steps: list[_Step]) -> list[int]:
     """Adds the compilations in an `nvcc --time` table to the profile, with their steps' times.
 
-    Returns, for each step, the unit id of its compilation. Parallel compilations append to the same
-    table, and so do later builds.
+    Returns, for each step, the unit id of its compilation. One table may mix the steps of parallel
+    compilations and of several builds, because nvcc appends to the file.
     """
     by_process: dict[tuple[str, str], int] = {}
     latest: dict[str, int] = {}  # by source

@@ -96,10 +96,11 @@ class Columns:
 
     @property
     def fallback_share(self) -> str:
-        """Returns the name of the column to take costs from if a perf table has no usual one.
+        """Returns the name of a substitute cost column, for a perf table that lacks the usual ones.
 
-        The usual columns are Overhead, Self, Children and Baseline. The fallback is another column
-        of percentages, such as `sys`. Returns "" if no fallback is needed, or if there is none.
+        The usual cost columns are Overhead, Self, Children and Baseline. The substitute is the
+        table's first column of percentages, such as `sys`. Returns "" if the table has a usual
+        column, or has no percentages.
         """
         has_main = not {"Overhead", "Self", "Children", "Baseline"}.isdisjoint(self.names)
         return "" if has_main or not self.shares else self.shares[0]
@@ -230,7 +231,10 @@ def _keys_by_form(text: str) -> tuple[dict[str, str], str] | None:
 
 
 def _share_columns(line: str, columns: Columns, count: int) -> list[str]:
-    """Returns the name of the column of each percentage in a perf row, or [] if that is unclear."""
+    """Returns a column name for each of the `count` percentages in the perf row `line`.
+
+    Returns [] if the percentages cannot be matched to columns.
+    """
     shares = columns.shares
     if count == len(shares):
         return shares

@@ -37,8 +37,9 @@ def metrics_of(
 ) -> dict[str, Metric]:
     """Declares a metric in the profile for each perf event, and returns the metrics by event.
 
-    `without_period` lists the events whose samples lack perf's period (weight). Their metric is a
-    number of samples, even for a clock event, which is otherwise in seconds.
+    `without_period` lists the events whose samples lack perf's period (weight). The metric of such
+    an event is a count of samples. This applies even to clock events, which are normally measured
+    in seconds.
     """
     wanted = {event: _metric(event, event not in without_period) for event in events}
     users = Counter(metric.name for metric in wanted.values())
@@ -58,7 +59,10 @@ def _metric(event: str, has_period: bool) -> Metric:
 
 
 def time_like(metrics: Iterable[Metric]) -> str | None:
-    """Returns the name of the metric that measures time, or else cycles, or else None."""
+    """Returns the name of a metric that measures time, or failing that, CPU cycles.
+
+    Returns None if no metric measures either.
+    """
     ranked = [
         (0 if per_unit > 1 or "-clock" in name else 1, len(name), name)
         for name, per_unit in metrics

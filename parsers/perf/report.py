@@ -136,8 +136,8 @@ def _warnings(table: PerfTable, run: list[PerfTable]) -> Iterator[str]:
 def _is_scaled(table: PerfTable) -> bool:
     """Returns whether a perf table's percentages can be converted to event counts.
 
-    That needs the total count of the table's event. If the table shows several events side by side,
-    perf prints only their combined count, which is of no use here.
+    The conversion needs the total count of the table's event. A table with several events side by
+    side cannot be converted, because perf prints only their combined count.
     """
     if table.columns.fallback_share:
         return False
@@ -266,11 +266,11 @@ class _EventColumn:
         return sum(self._table.own(row, self._column) for row in rows)
 
     def _total(self, rows: list[OverheadLine]) -> float | None:
-        """Returns the combined inclusive percentage of `perf report` rows that share a name.
+        """Returns the sum of the inclusive percentages of `perf report` rows that share a name.
 
-        Functions with one name, such as overloads, may call each other, so a plain sum could count
-        time twice. The sum is safe if the rows differ in perf's Command or Time column, or if they
-        have only self cost. Returns None if the sum is not safe, or a row has no inclusive cost.
+        Returns None if a row has no inclusive cost, or if the sum could count time twice. Functions
+        with one name, such as overloads, may call each other. So the rows are summed only if they
+        differ in perf's Command or Time column, or if all their cost is self cost.
         """
         if not all(row.total for row in rows):
             return None

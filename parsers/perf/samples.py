@@ -167,9 +167,10 @@ def frame_of(line: str) -> Frame | None:
 
 
 def samples_with_chosen_fields(blocks: Iterable[tuple[int, str]]) -> Iterator[Sample]:
-    """Yields the samples of `perf script -F` output that lacks the task or the event field.
+    """Yields the samples of `perf script -F` output in which the task or event field is omitted.
 
-    A stack ends at a blank line. Without `-g`, each line is a sample.
+    A sample's stack ends at a blank line. In a recording without stacks (no `-g`), each line is one
+    sample.
     """
     heading, has_stacks = "", False
     frames: list[str] = []

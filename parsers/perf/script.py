@@ -85,7 +85,10 @@ def read_script(
 
 
 def _has_broken_stacks(profile: Profile) -> bool:
-    """Returns whether most stacks lead into unknown code, as they do without frame pointers."""
+    """Returns whether most sampled stacks have unknown code among their callers.
+
+    That is typical of a program that was built without frame pointers.
+    """
     entries, metric = profile.entries, profile.metric or ""
     below: defaultdict[str, float] = defaultdict(float)
     for entry in profile.views["functions"]:
@@ -109,9 +112,10 @@ class _SampleCounter:
         self.stray = self.stray_frame = ""
 
     def count(self, samples: Iterable[Sample]) -> None:
-        """Adds each perf sample to the sample count and the period sum of its event and stack.
+        """Tallies perf samples by event and stack: their number, and the sum of their periods.
 
-        A repeated stack is parsed only once, and only a hash of its text is kept.
+        A period is a sample's weight. A repeated stack is parsed only once, and only a hash of its
+        text is kept.
         """
         seen: dict[int, list[int]] = {}
         for command, event, period, stack, timed in samples:

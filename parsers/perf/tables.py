@@ -77,7 +77,11 @@ class PerfTable:
 
     @property
     def covered(self) -> float:
-        """Returns the sum of the rows' self percentages, for the first event."""
+        """Returns the percentage of the total cost that the table's rows account for.
+
+        This is the sum of the rows' self percentages. In a table of several events, only the first
+        event is used.
+        """
         return sum(map(self.own, self.rows))
 
     @property
@@ -242,8 +246,9 @@ def _pieces(lines: Iterable[tuple[int, str]]) -> Iterator[PerfTable]:
 def _is_chain(line: str, table: PerfTable, *, under_open_row: bool) -> bool:
     """Returns whether a line of `perf report` is part of a call chain, rather than a table row.
 
-    Only tables whose heading has no Symbol column need this test, and other tables give False.
-    There, a row is recognised by the mark before its symbol, such as `[.]`.
+    The test applies only if the table has a heading with no Symbol column. For any other table it
+    returns False, because real rows can then be recognised by the mark before the symbol, such as
+    `[.]`. `under_open_row` is whether the row above is expanded on perf's interactive screen.
     """
     if SYMBOL in table.columns.names or not table.columns.names:
         return False

@@ -116,9 +116,11 @@ def _timeline(process: _Process, origin: float) -> Timeline:
 
 
 def _faults(samples: list[_Sample], rate: str) -> float | None:
-    """Returns the number of page faults: the sum of each sample's rate times its interval.
+    """Returns the number of page faults in pidstat's samples, or None if no sample has the rate.
 
-    Where two pidstat runs overlap, only the earlier counts. Returns None if there is no rate.
+    `rate` is the key of a faults-per-second value. Each sample contributes that value multiplied by
+    the length of its interval. If two pidstat runs cover the same period, only the earlier run
+    counts for that period.
     """
     by_run: dict[PidstatRun, list[tuple[int, float, float]]] = {}
     for sample in samples:

@@ -99,7 +99,8 @@ def read_lines(
 def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[str], bool]]:
     """Yields the words of each line, rejoining pidstat rows that a mail client wrapped.
 
-    Each item is the line number, the words, and whether the text ends within the line.
+    Each item is (line number, words, is_truncated). A line counts as truncated if it has no final
+    newline.
     """
     held: list[str] = []
     first = wraps = wanted = 0

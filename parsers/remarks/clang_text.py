@@ -47,9 +47,10 @@ def _starts_remark(diagnostic: Diagnostic, line: str) -> bool:
 def _linker_remark(
     line: str, diagnostic: Diagnostic | None, log: DiagnosticReader, *, in_run: bool
 ) -> Remark | None:
-    """Parses a remark that a linker prints under LTO, `file:line:column: message`, or returns None.
+    """Parses a remark that a linker prints under LTO: `file:line:column: message`.
 
-    An unrecognised message is accepted only if `in_run`, that is, right after another remark.
+    Returns None for any other line. `in_run` is whether the line directly follows another remark. A
+    message with unrecognised wording is accepted only in that position.
     """
     is_linker_warning = diagnostic and diagnostic.label == "warning" and not diagnostic.place.file
     if (diagnostic and not is_linker_warning) or not (match := _FROM_LINKER.fullmatch(line)):

@@ -300,8 +300,9 @@ class _Loop:
     def copy(self) -> str | None:
         """Returns which compiler-made copy of a loop this is: "remainder", "peeled" or "versioned".
 
-        "versioned" is a fallback version of a multiversioned loop, whose version 1 is the main
-        loop. A loop that is none of these takes the value of its enclosing loop, which may be None.
+        The compiler may generate several versions of a loop. Version 1 is the main loop, and the
+        others are "versioned". Any other loop inherits the result of its enclosing loop. Returns
+        None if no enclosing loop is a copy either.
         """
         tags = self.tags.lower()
         if "remainder" in tags:

@@ -104,10 +104,10 @@ def _without_fences(block: str) -> str:
 
 
 def _without_quoted_copies(block: str, warn: Callable[[str], None]) -> str:
-    """Blanks the `>` quotations in a mail that only repeat report rows found elsewhere in it.
+    """Blanks the `>` quotations in a mail that only repeat rows of a report.
 
-    A quotation is blanked if each of its rows also appears with fewer `>` marks. Otherwise a report
-    that a reply quotes would be counted twice.
+    A quotation is blanked if each of its rows also appears in `block` with fewer `>` marks. This
+    stops a report from being counted twice when a reply quotes it.
     """
     if not _QUOTED_LINE.search(block):
         return block
@@ -196,9 +196,10 @@ def _without_error_records(block: str, warn: Callable[[str], None]) -> str:
 
 
 def _is_wrapped(line: str, following: str, width: int) -> bool:
-    """Returns whether PowerShell seems to have wrapped `line` into `following`, at `width`.
+    """Returns whether `following` seems to be the rest of `line`, wrapped by PowerShell.
 
-    PowerShell wraps after a space, before a word that does not fit.
+    `width` is the console's width. PowerShell breaks a line after a space, when the next word would
+    not fit.
     """
     word = following.partition(" ")[0]
     return bool(word) and line.endswith(" ") and len(line) - 1 <= width <= len(line) + len(word)

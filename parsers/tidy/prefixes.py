@@ -56,10 +56,10 @@ def has_clocks(block: str) -> bool:
 
 
 def may_have_others(block: str) -> bool:
-    """Returns whether any line may have a prefix to remove, not counting `12:34:56` timestamps.
+    """Returns whether any line may start with a removable prefix, such as a quote mark or job tag.
 
-    Such a prefix may be a quote mark or a job tag. This check is several times faster than trying
-    to remove the prefixes.
+    Plain `12:34:56` timestamps are ignored here. This check is several times faster than trying to
+    remove the prefixes.
     """
     return bool(_OTHER_START.search(block) or ("|" in block and _JOB_START.search(block)))
 
@@ -71,8 +71,8 @@ def has_sample_table(block: str) -> bool:
 def without_bare_clocks(block: str, *, keep_one: bool) -> str:
     """Removes the `12:34:56` timestamp that Jenkins puts before each line of a log.
 
-    Set `keep_one` for pidstat's output, whose rows start with a timestamp of their own. That
-    timestamp is then kept, and only one added in front of a pidstat line is removed.
+    Set `keep_one` for pidstat's output, whose rows start with their own timestamp. The row's own
+    timestamp is then kept: `12:00:05 12:00:04 ...` becomes `12:00:04 ...`.
     """
     return (_FIRST_OF_TWO_CLOCKS if keep_one else _BARE_CLOCK).sub("\n", block)
 

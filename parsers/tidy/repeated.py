@@ -144,7 +144,10 @@ class RepeatedPrefixes:
 
 
 class _Lines:
-    """The lines of a block of log text, with the column at which each line's added prefix ends."""
+    """The lines of a block of log text, and the prefixes found on them so far.
+
+    `prefix_ends` maps a line's index to the column where its prefix ends.
+    """
 
     def __init__(self, block: str) -> None:
         self._lines = block.split("\n")
@@ -179,10 +182,11 @@ class _Lines:
             yield number, prefix.end()
 
     def has_text(self, run: dict[int, int]) -> bool:
-        """Checks that the leading numbers on the lines in `run` are line numbers, not report data.
+        """Returns whether the leading numbers on some lines are line numbers, not report data.
 
-        Returns True if, on some line, the number is followed by text and not by another number. In
-        a table of numbers, the first column may count upwards by chance.
+        `run` maps each line's index to the column where its leading number ends. The result is True
+        if, on at least one line, text follows the number. This rules out a table of numbers whose
+        first column happens to count upwards.
         """
         starts = (self._lines[number][end:].lstrip()[:1] for number, end in run.items())
         return len(run) > 1 and any(start and not start.isdigit() for start in starts)
@@ -206,9 +210,9 @@ class _Lines:
 
 
 def _before_headings(block: str) -> Iterator[tuple[int, str]]:
-    """Yields each candidate line prefix: text before a report's heading or a compiler remark.
+    """Yields candidates for a line prefix, as (offset of the line in `block`, prefix).
 
-    Each item is (offset of the line in `block`, prefix).
+    A candidate is whatever precedes a report's heading or a compiler remark on the same line.
     """
     for start, prefix in _line_starts(block):
         if prefix.rstrip().endswith("#") and block.startswith(_PERF_HEADINGS, start + len(prefix)):
@@ -238,8 +242,8 @@ def _marks_before_signs(block: str) -> Iterator[tuple[int, str]]:
 def _has_figures(block: str, mark: re.Match[str], sign: str) -> bool:
     """Returns whether the text after a comment or diff mark, such as `#`, is a row of a report.
 
-    Returns False for a commented-out command or setting, and for the `+` with which perf's
-    interactive screen itself marks a collapsed row.
+    A commented-out command or setting gives False. So does a `+` before a perf row: perf's
+    interactive screen prints that `+` itself, to mark a collapsed row.
     """
     rest = block[mark.end() : mark.end() + _LONGEST_PREFIX].partition("\n")[0]
     if sign == "[.] " and mark[0] == "+":
@@ -248,9 +252,10 @@ def _has_figures(block: str, mark: re.Match[str], sign: str) -> bool:
 
 
 def _on_every_line(mark: re.Match[str] | None, block: str) -> re.Match[str] | None:
-    """Returns the first line's mark, such as `#`, if the last line also has it, and else None.
+    """Quickly checks whether a mark, such as `#`, could start every line of the block.
 
-    This quickly rules out most texts in which the mark is not on every line.
+    `mark` is the match on the first line. Returns `mark` if the last line starts with the same
+    text, and None otherwise. The lines in between are not checked.
     """
     last_line = block.rstrip().rpartition("\n")[2]
     return mark if mark and last_line.startswith(mark[0].rstrip()) else None

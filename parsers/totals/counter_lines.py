@@ -67,10 +67,10 @@ _JSON_PLACES = ("core", "cache", "cluster", "die", "socket", "node", "thread")
 
 
 def possible_numbers(figure: str) -> list[str]:
-    """Returns the numbers that `figure` may stand for if other digits precede it, longest first.
+    """Returns the possible readings of a number that may start with stray digits, longest first.
 
-    A measured program's output may end in digits with no newline, just before a measurement is
-    printed. So `120.50` may really be `20.50` or `0.50`.
+    For example, `120.50` gives `120.50`, `20.50` and `0.50`. Stray digits appear when the measured
+    program's output ends in digits with no newline, and a measurement is printed right after it.
     """
     whole = len(re.split("[.,]", figure)[0])
     starts = range(max(0, whole - _MOST_DIGITS), whole)
@@ -95,8 +95,9 @@ def counter_of(raw: str) -> EventCount | None:
 def _without_program_output(line: str) -> str:
     """Removes the measured program's own output from the start of a `perf stat -x` line.
 
-    That output may end in digits, which run into the counter's value. They can be separated only
-    for task-clock and cpu-clock, whose value is close to the run time printed later on the line.
+    That output may end in digits, which run into the counter's value. Only task-clock and cpu-clock
+    lines can be repaired. For these events, the true value is close to the run time that perf
+    prints later on the line.
     """
     clock = _LEADING_CLOCK.search(line) if "msec" in line else None
     if not clock or line[: clock.start()].rstrip().endswith(clock[2]):  # a time or a CPU leads

@@ -280,7 +280,10 @@ def _events(listing: _Listing, is_whole_system: bool) -> dict[str, list[EventCou
 
 
 def _by_interval_and_place(counters: list[EventCount]) -> list[list[EventCount]]:
-    """Groups the counters that have a value by their interval and their CPU, core or thread."""
+    """Groups `perf stat` counters that share both an interval and a CPU, core or thread.
+
+    Counters with no value are dropped.
+    """
     moments: defaultdict[object, list[EventCount]] = defaultdict(list)
     for counter in counters:
         if counter.value is not None:
@@ -295,9 +298,10 @@ def _share_counted(counters: list[EventCount]) -> float:
 def _total(
     listing: _Listing, counters: list[EventCount], is_whole_system: bool, *, is_user_mode: bool
 ) -> Total | None:
-    """Adds up one event's counters over all intervals, CPUs, threads and core types.
+    """Adds up one `perf stat` event's counters over all intervals, CPUs, threads and core types.
 
-    Returns None if the event was not counted, or if values in its unit cannot be added.
+    Returns None if perf did not count the event, or if the event's unit is not one that can be
+    summed.
     """
     moments = _by_interval_and_place(counters)
     if not moments or moments[0][0].unit not in _UNITS:
