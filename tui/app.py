@@ -181,7 +181,10 @@ class CtviewApp(App[None], inherit_bindings=False):
             self.browser.message = problem
 
     def hand_over_terminal(self) -> None:
-        """Connects the user's terminal to the recorded command, until it exits or Ctrl-] is hit."""
+        """Connects the user's terminal to the recorded command.
+
+        The app takes the terminal back when the command exits or the user presses Ctrl-].
+        """
         if not self._recording or self._recording.child.has_ended:
             if self.browser:
                 self.browser.message = "No recorded command is running."
@@ -212,10 +215,11 @@ class CtviewApp(App[None], inherit_bindings=False):
             self.hand_over_terminal()
 
     def _forward_to_command(self, text: str) -> bool:
-        """Sends typed text to the recorded command if it awaits input. Returns whether it was sent.
+        """Sends typed text to the recorded command, and returns whether the text was sent.
 
-        Nothing is sent once the user has begun to navigate ctview's tables. Otherwise a key meant
-        for ctview, such as Enter, could answer a prompt that the user has not seen.
+        Text is sent only if the command is waiting for input. Nothing is sent once the user has
+        begun to navigate ctview's tables. Otherwise a key meant for ctview, such as Enter, could
+        answer a prompt that the user has not seen.
         """
         terminal = self._recording.child.terminal if self._recording else None
         is_typing = monotonic() < self._last_passed_key + _PROMPT_PERIOD

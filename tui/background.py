@@ -24,10 +24,10 @@ class _Job:
 
 
 class Background:
-    """Runs jobs in background threads, at most one of each kind at a time.
+    """Runs jobs in background threads, at most one job of each kind at a time.
 
-    A new job replaces the previous one of its kind, whose result is discarded. The threads are
-    daemons, because Textual's own workers would delay exit.
+    A new job replaces the previous job of the same kind, and the previous job's result is
+    discarded. This class uses daemon threads instead of Textual's workers, which would delay exit.
     """
 
     def __init__(self, wake_ui: Callable[[], object]) -> None:
@@ -55,11 +55,10 @@ class Background:
         return monotonic() - min(times) if times else None
 
     def busy_for(self) -> float | None:
-        """Returns how many seconds the user has been waiting for a background job, or None if for
-        none.
+        """Returns how many seconds the user has been waiting for a background job.
 
-        This is the age of the oldest job that is marked urgent. Without such a job, it is the age
-        of any unfinished update of the detail pane.
+        This is the age of the oldest urgent job. If no job is urgent, it is the age of the running
+        job that updates the detail pane. Returns None if neither job exists.
         """
         pane = self._running.get("pane")
         return self.urgent_for() or (pane and monotonic() - pane.asked_at) or None

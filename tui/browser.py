@@ -60,9 +60,10 @@ class Browser:
         self._prepare(keep_row=True, go_to=row)
 
     def choose_number(self, number: int) -> None:
-        """Handles a number key, which selects a group of tabs; `number` is the group's index.
+        """Handles a number key. Each number key selects a group of tabs.
 
-        Shows the group's first tab or, if one of its tabs is already shown, the next one.
+        `number` is the group's index. The first press shows the group's first tab. Further presses
+        cycle through the group's tabs.
         """
         active = self.page.active
         for group in self.page.groups[number : number + 1]:
@@ -72,7 +73,7 @@ class Browser:
         self.choose_tab((self.page.active + step) % len(self.page.tabs))
 
     def sort_by(self, column: int) -> None:
-        """Sorts by a column, or reverses the order if it is already the sorted one."""
+        """Sorts the table by a column. Choosing the same column again reverses the order."""
         now = self.tab.arrangement
         self.rearrange(replace(now, sort=column, reverse=column == now.sort and not now.reverse))
 
@@ -117,10 +118,10 @@ class Browser:
             self.background.run("drill", lambda: tab.open(key), opened)
 
     def _jump(self, destinations: Sequence[Destination]) -> bool:
-        """Moves the cursor to a row on another tab of the current page, and returns whether it did.
+        """Moves the cursor to a row on another tab of this page. Returns True if it moved.
 
-        Each destination is a tab's title and a row's key. The first one whose tab exists is used.
-        Esc then returns to the tab that the user left.
+        Each destination is a tab's title and a row's key. This uses the first destination whose tab
+        exists. Afterwards, Esc takes the user back to the previous tab.
         """
         page, origin = self.page, self.tab.title
         for title, key in destinations:
@@ -157,11 +158,11 @@ class Browser:
     def remake_page(
         self, kind: str, change: Callable[[], object], then: Callable[[], object] = lambda: None
     ) -> None:
-        """In the background, calls `change` to alter the profile, and rebuilds the current page.
+        """Calls `change` to alter the profile, and rebuilds the current page, in a background job.
 
-        If the page showed the details of a row that no longer exists, the top-level page is shown
-        instead. The callback `then` runs last. `kind` names the background job, which replaces any
-        pending job of that name.
+        The current page may show the details of one row. If the change removes that row, the app
+        returns to the top-level page. The callback `then` runs last. `kind` is the job's name; the
+        job replaces any pending job of that name.
         """
 
         def work() -> tuple[Page, list[Tab]]:
@@ -266,7 +267,7 @@ class Browser:
     def _catch_up(self) -> None:
         """Rebuilds the current page from the newest data.
 
-        A page with the details of a row that no longer exists is closed instead.
+        The page may show the details of one row. If that row no longer exists, the page is closed.
         """
         page = self.page
 
@@ -289,7 +290,11 @@ class Browser:
     def _prepare(
         self, *, keep_row: bool = False, urgent: bool = True, go_to: Hashable = None
     ) -> None:
-        """Rebuilds the table in the background if its data, metric, sort or filter changed."""
+        """Rebuilds the table in the background if its data, metric, sort or filter changed.
+
+        If `go_to` is a row's key, the cursor moves to that row. Otherwise `keep_row` keeps the
+        cursor on its current row. `urgent` means that the user is waiting for the result.
+        """
         tab, metric = self.tab, self.tab.metric(self.metric)
         table, arrangement = tab.table, tab.arrangement
         table.on_heading = self.sort_by

@@ -27,9 +27,10 @@ _LATE_SECONDS = 2.0
 
 
 def pass_keys(child: Child, until_key: bytes, is_over: Callable[[], bool] = lambda: False) -> bool:
-    """Sends the user's keys to the recorded command until it exits or `until_key` is pressed.
+    """Sends the user's keys to the recorded command.
 
-    Returns whether `until_key` was pressed.
+    Stops when the command exits, `is_over()` is true, or the user presses `until_key`. Returns True
+    only in the last case.
     """
     terminal, waiting = child.terminal, b""
     reports_end = time.monotonic() + _LATE_SECONDS
@@ -61,7 +62,8 @@ def pass_typed_ahead(child: Child) -> None:
 def suspend_with(child: Child | None) -> None:
     """Suspends ctview and the recorded command, as Ctrl-Z would.
 
-    `fg` resumes both. After `bg` the command runs on, while ctview waits to be in the foreground.
+    The shell's `fg` resumes both. `bg` resumes only the command; ctview keeps waiting until it is
+    in the foreground again.
     """
     terminal = child.terminal if child else None
     with no_pauses():

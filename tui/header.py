@@ -89,7 +89,10 @@ class Header(Picture):
         return [text(f" {way}", DIM), text(shorten(steps[-1], width - len(way) - 2), BOLD)]
 
     def _status(self) -> str:
-        """Returns a note on any active filter, hidden library code or folded inlined calls."""
+        """Returns the tab bar's status text, which says how the rows are filtered or regrouped.
+
+        The text mentions the search filter, --own and --fold-inlined, each only if it is active.
+        """
         table, subject = self._browser.tab.table, self._workspace.visible_subject
         search = table.shown.arrangement.filter
         status = search and f" /{search}: {table.filter_status()}"
@@ -119,7 +122,7 @@ def _scope(subject: OpenProfile) -> list[Line]:
 
 
 def _phases(profile: Profile, metric: str | None, width: int) -> list[Line]:
-    """Draws a stacked bar that divides the total among the compiler's phases, in their order."""
+    """Draws a stacked bar of the total cost, with a segment for each compiler phase, in order."""
     whole = profile.total.get(metric or "")
     if "phases" not in profile.views or not whole or metric is None:
         return []
@@ -203,9 +206,10 @@ def _tab_bar(page: Page, status: str, width: int) -> _TabBar:
 
 
 def _numbered(page: Page, gap: str, letters: int | None) -> list[_Label]:
-    """Returns a tab bar label for each group of tabs: its number key and its title.
+    """Returns a tab bar label for each group of tabs. A label has a number key and a title.
 
-    Unless `letters` is None, all titles but the current group's are cut to that many characters.
+    `letters` is the maximum length of a title, or None for no limit. The current group's title is
+    never shortened.
     """
     labels = [_Label([text(gap)])]
     is_after_chosen = False

@@ -120,8 +120,8 @@ class Commands:
     def _next(self, *, forward: bool) -> None:
         """Handles the keys n (forward) and N (backward).
 
-        On a chart, they select a burst of faults or CPU use. In source code, they go to a search
-        match, or else to a line that has a cost.
+        On a chart, they select a spike in page faults or CPU use. In source code, they go to a
+        search match. If no search is active, they go to a line that has a cost.
         """
         browser, subject = self._browser, self._workspace.visible_subject
 

@@ -73,10 +73,11 @@ class OpenProfile:
         return Titles()
 
     def take(self, whole: Profile) -> None:
-        """Replaces the open profile with a newer snapshot, `whole`, and updates three attributes.
+        """Replaces the open profile with a newer snapshot, `whole`.
 
-        `self.whole` is the complete profile. `self.unfocused` has --filter applied, but still
-        covers all times and threads. `self.profile` is the part that is shown.
+        This sets three attributes. `self.whole` is the complete profile. `self.unfocused` is the
+        profile after --filter, and still covers all times and threads. `self.profile` is the part
+        that the screen shows.
         """
         with self._changing:
             self.whole, self.unfocused = whole, self._choose_rows(whole)

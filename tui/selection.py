@@ -22,10 +22,10 @@ class TimeWindow:
     _end: float | None = None  # the last visible time; the newest, if None
 
     def bounds(self, timeline: Timeline, newest: float, *, live: bool) -> tuple[float, float]:
-        """Returns the first and last time that a chart shows.
+        """Returns the (start, end) of the time range that a chart shows.
 
-        Unless the user has zoomed, a chart shows the whole run. A live chart scrolls instead once
-        it has more samples than screen columns.
+        Unless the user has zoomed, a chart shows the whole run. The exception is a live chart with
+        more samples than screen columns, which scrolls.
         """
         newest = max(newest, timeline.times[-1], 1e-3)
         natural = self.columns * float(f"{timeline.usual_interval():.2g}") if live else newest
@@ -41,7 +41,10 @@ class TimeWindow:
         self._end = None if self.cursor is None else self.cursor + span / 2
 
     def move_cursor(self, time: float, start: float, end: float) -> None:
-        """Moves the cursor to `time`, and scrolls if that is outside `start` to `end`."""
+        """Moves the cursor to `time`, and scrolls the charts if the cursor would be out of view.
+
+        `start` and `end` bound the time range that is now visible.
+        """
         self.cursor = time
         if not start < time <= end:
             self._end = time + (end - start) / 2
@@ -99,7 +102,10 @@ class FocusSelection:
         self.ask(members)
 
     def widen(self) -> None:
-        """Clears the selected threads and processes or, if there are none, the time range."""
+        """Clears the selection of threads and processes.
+
+        If no thread or process is selected, this clears the selected time range instead.
+        """
         self.dragged = None
         if self.focus.threads or self.focus.processes:
             self.narrow_to(Focus())

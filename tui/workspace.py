@@ -125,7 +125,7 @@ class Workspace:
         return bool(self.live and self.live.feed and (self.paused or not self.live.feed.finished))
 
     def show_output(self) -> None:
-        """Switches to the recorded command's output, or back from it."""
+        """Shows the recorded command's output, or goes back if the output is already shown."""
         feed = self.live.feed if self.live else None
         if isinstance(self.browser.tab, OutputTab):
             self.browser.back()
@@ -303,7 +303,11 @@ class Workspace:
         self.browser.attempt("attach", work, attached)
 
     def _follow(self, live: OpenProfile, *, wait: bool = True, costs: Sequence[float] = ()) -> None:
-        """Updates the screen at each new sample of the live process, until the process ends."""
+        """Updates the screen at each new sample of the live process, until the process ends.
+
+        If `wait` is False, the first update does not wait for a new sample. `costs` holds the CPU
+        seconds of the last two updates, which set the delay before the next one.
+        """
         feed, browser = live.feed, self.browser
 
         def work() -> _Refresh | None:
@@ -353,10 +357,10 @@ def _apply_focus(browser: Browser, subject: OpenProfile, focus: Focus | None) ->
 
 
 def select_burst(browser: Browser, subject: OpenProfile, chart: Chart, step: int) -> None:
-    """Selects the time range of the chart's largest spike in page faults or CPU use.
+    """Selects the time range of a spike in the chart's page faults or CPU use.
 
-    The table is then sorted by that spike's metric. If a spike is already selected, `step` chooses
-    the next smaller (1) or larger (-1) one.
+    The first call selects the largest spike. After that, a `step` of 1 selects the next smaller
+    spike, and -1 selects the next larger one. The table is then sorted by the spike's metric.
     """
     plot, by_size = _visible_bursts(chart, browser.tab.metric(browser.metric))
     if not by_size:
@@ -383,10 +387,10 @@ def select_burst(browser: Browser, subject: OpenProfile, chart: Chart, step: int
 
 
 def _visible_bursts(chart: Chart, metric: str | None) -> tuple[Plot, list[Burst]]:
-    """Returns a plot, such as that of CPU use, and the spikes in its visible time range.
+    """Returns one of the chart's plots, and that plot's spikes in the visible time range.
 
-    The plot of `metric` is preferred. If that has no spikes, the first plot of faults or CPU use
-    that has some is returned.
+    The plot of `metric` is tried first, and then the other plots of page faults and CPU use. The
+    first plot with a spike is returned. The list of spikes is empty if no plot has any.
     """
     rates = [plot for plot in PLOTS if plot.unit != "bytes"] if chart.timeline.times else []
     for plot in sorted(rates, key=lambda plot: plot.metric != metric):

@@ -46,8 +46,8 @@ class ComparedInputs:
     ) -> None:
         """Stores the paths of the profiles to compare, without loading them yet.
 
-        If `old_runs` is not 0, that many paths are runs before a change, and the rest are runs
-        after it. `limit` is the slowdown that --fail-above allows, as a fraction.
+        If `old_runs` is not 0, the first `old_runs` paths are the --old runs, and the rest are the
+        --new runs. `limit` is the slowdown that --fail-above allows, such as 0.1 for 10%.
         """
         if paths.count(STDIN) > 1:
             raise click.UsageError("only one profile can come from standard input")
@@ -93,11 +93,10 @@ class ComparedInputs:
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
-        """For each profile after the first, a verdict on whether it is faster or slower than the
-        first.
+        """The verdicts on whether each later profile is faster or slower than the first profile.
 
-        With --old and --new there is one verdict, on the new runs. The list is empty if any profile
-        cannot be judged.
+        With --old and --new there is only one verdict, which compares the new runs with the old.
+        The list is empty if even one profile cannot be judged.
         """
         from ctview.analysis.compare.side_by_side import ComparedProfiles
         from ctview.analysis.compare.verdict import has_fingerprints, judge
@@ -120,7 +119,7 @@ class ComparedInputs:
     def _read(self, progress: Progress, stdin: int) -> list[Profile]:
         """Loads each path as a profile.
 
-        When optimization remarks are compared, an empty file means that the compiler printed none.
+        If the inputs are optimization remarks, an empty file counts as a compile with no remarks.
         """
         settings = self.options.for_loading(stdin)
         if len(self.paths) == 1:
@@ -140,7 +139,7 @@ class ComparedInputs:
         return [read.get(path) or load([path], settings, progress) for path in self.paths]
 
     def selection(self, metric: str) -> Selection:
-        """Returns the tables and rows to print. `metric` is the default, if --metric is not set."""
+        """Returns the tables and rows to print. `metric` is used unless the user gave --metric."""
         options = self.options
         views = list(dict.fromkeys(options.views)) or self.compared.useful_views
         return Selection(options.metric or metric, views, options.pattern, options.row_limit)

@@ -42,7 +42,10 @@ class RemarkDiff:
         return with_changes(costs, self._changes, self._paths, self._top)
 
     def comparison(self, costs: Comparison | None) -> Comparison:
-        """Returns the diff's tabs: those of `costs`, if given, and one of changed optimizations."""
+        """Returns the diff's screen, with an added tab that lists the changed optimizations.
+
+        `costs` holds the tabs that compare costs. It is None if only remarks are compared.
+        """
         from ctview.tui.tabs.comparison import Comparison
         from ctview.tui.tabs.remarks import ChangeTab
 

@@ -37,8 +37,9 @@ def browse(
     """Runs the full-screen app on the profile that `load` returns.
 
     `load` is passed a descriptor for standard input. The app itself applies --during, --thread and
-    --process, so that the user can undo them, and then calls `choose_rows` to apply --filter. For
-    `diff` and `growth`, `comparison` returns the tabs to show in place of the profile's.
+    --process, so that the user can undo them. The app then calls `choose_rows` to apply --filter.
+    For `diff` and `growth`, the app shows the tabs from `comparison()` instead of the profile's own
+    tabs.
     """
     stdin = os.dup(0)
     task = LoadTask(lambda progress: load(progress, stdin))

@@ -46,8 +46,8 @@ class _GuardedOutput(io.FileIO):
 def guard_streams() -> None:
     """Replaces `sys.stdout` and `sys.stderr` with streams that handle write errors.
 
-    Call this before opening any file. If ctview was started with a standard stream closed, that
-    file would otherwise get descriptor 0, 1 or 2.
+    It also opens /dev/null on descriptors 0, 1 and 2 if they are closed. Call this before opening
+    any file, or that file could take one of those descriptors.
     """
     # Fill each closed descriptor with /dev/null, or the next opened file would take its number. For
     # stdin and stdout it is opened in the wrong direction, so that using them still fails.

@@ -13,7 +13,10 @@ _Result = TypeVar("_Result")
 
 
 def number(value: float) -> float:
-    """Rounds away floating-point error, to 12 significant digits. A whole number becomes an int."""
+    """Rounds to 12 significant digits, to hide floating-point error.
+
+    A whole number is returned as an int.
+    """
     if not float(value).is_integer():
         value = float(f"{value:.12g}")
     return int(value) if float(value).is_integer() else value

@@ -83,7 +83,7 @@ def _hidden_columns(table: Table, widths: list[int]) -> list[int]:
 
 
 def _fitted(cell: str, width: int) -> str:
-    """Shortens a table cell to `width` if it looks like a C++ name, or else to 200 characters."""
+    """Shortens a table cell. The limit is `width` for a C++ name, and 200 characters otherwise."""
     return shorten(cell, width if "::" in cell or "<" in cell else _WIDEST_WORDS)
 
 

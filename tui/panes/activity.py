@@ -51,11 +51,11 @@ class TopLines(NamedTuple):
 def top_lines(
     profile: Profile, metric: str | None, finder: SourceFinder, scope: str = ""
 ) -> dict[str, TopLines]:
-    """Returns a dict from metric name to the costliest source lines by that metric.
+    """Returns a dict from metric name to the source lines that cost the most in that metric.
 
-    It covers `metric` and each metric that has a chart. Functions are listed instead if most of the
-    cost has no line, as without debug information. `scope` is appended to each list's heading. This
-    reads source files.
+    The keys are `metric` and each metric that has a chart. If most of the cost has no known source
+    line, functions are listed instead of lines. That happens when debug information is missing.
+    `scope` is text to append to each list's heading. This function reads source files.
     """
     listings = [whole_view(profile, view) for view in CODE_VIEWS if view in profile.views]
     by_metric = {}
@@ -143,9 +143,10 @@ class ActivityView(Picture):
         return x < self._chart_size[0] and y < self._chart_size[1]
 
     def _beside(self, width: int, height: int) -> list[Line]:
-        """Draws a process's charts, with the costliest source lines to the right of each.
+        """Draws a process's charts, with the costliest source lines to each chart's right.
 
-        If the user chose a metric that has no chart, the right side lists only that metric's lines.
+        The user's chosen metric may have no chart. In that case, the right side has a single list,
+        for that metric.
         """
         side_width = round(width * _SIDE_SHARE)
         self._chart_size = chart_width, _ = width - side_width, height

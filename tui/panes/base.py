@@ -120,7 +120,7 @@ class Pane(Picture):
 def _first(facts: list[Line], room: int) -> list[Line]:
     """Returns the first `room` lines of a detail pane's text.
 
-    If the last of them is a heading whose list would be cut off, that heading is dropped.
+    If the cut falls just after a heading, the heading is dropped too.
     """
     shown = facts[:room]
     is_heading = 1 < room < len(facts) and all(segment.style == BOLD for segment in shown[-1])

@@ -73,9 +73,10 @@ def row_of(profile: Profile, path: str | None) -> int | None:
 def add_verdict(
     pane: Pane, profile: Profile, path: str, line: int, metric: str | None, at: int = 0
 ) -> None:
-    """Adds a sentence to the pane on how much deleting the `#include` at `path`:`line` would save.
+    """Adds a sentence to the pane that estimates the saving from deleting an `#include`.
 
-    Does nothing if that line is not an `#include` in the user's code.
+    `path` and `line` locate the `#include`. `at` is the sentence's index in `pane.facts`. Does
+    nothing unless that line is an `#include` in the user's code.
     """
     if profile.includes and (file := profile.includes.ids.get(path)) is not None:
         from ctview.analysis.build.line_verdict import line_verdict  # numpy
@@ -90,8 +91,10 @@ def best_place(
 ) -> Found | Missing | None:
     """Returns the source location to show for a table row, such as a function.
 
-    That is the row's costliest line, or the line that calls it, or else its definition. The result
-    is `Missing` if the source file cannot be found.
+    `listings` are the row's detail tables. If one lists source lines, the costliest of those lines
+    is preferred. That may be a line inside the function, or a call to it. Otherwise the row's own
+    location is used, such as the function's definition. Returns `Missing` if the source file cannot
+    be found, and None if the row has no location.
     """
     is_file = profile.entries.view[entry] in ("files", "headers")
     for lines in listings:
@@ -144,7 +147,10 @@ def show_source(
     wanted: str | None,
     finder: SourceFinder,
 ) -> None:
-    """Puts a source file into the pane, with the cost of each line."""
+    """Puts the source file `found` into the pane, with the cost of each line.
+
+    `entry` is the table row that the pane describes, or None. `wanted` is the preferred metric.
+    """
     try:
         document = open_highlighted(found.path)
     except CtviewError as error:

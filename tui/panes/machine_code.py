@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 
 def mark_later(pane: Pane, source: SourceView, finder: SourceFinder) -> None:
-    """Makes the pane mark the lines that have no machine code, after the source is first shown.
+    """Schedules a job that marks the pane's source lines that have no machine code.
 
-    The marks come later because debug information is slow to read.
+    The source is shown first, without these marks, because debug information is slow to read.
     """
 
     def read() -> Callable[[], None]:

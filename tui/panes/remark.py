@@ -17,13 +17,19 @@ from ctview.tui.widgets.picture import ACCENT, BOLD, PLAIN, Line, text
 
 
 def explanation(remark: Remark, outlines: Outlines | None = None) -> list[StyledText]:
-    """Returns an explanation of why an optimization was missed and what to try, if known."""
+    """Returns lines that explain a missed optimization and suggest a fix.
+
+    The list is empty if ctview does not know the reason for the remark.
+    """
     reason = reason_for(remark, outlines)
     return [(reason.meaning, BOLD), (f"Next: {reason.remedy}", PLAIN)] if reason else []
 
 
 def add_remarks(pane: Pane, profile: Profile, finder: SourceFinder) -> None:
-    """Marks the pane's source lines that have optimization remarks, which the `r` key expands."""
+    """Marks the pane's source lines that have optimization remarks.
+
+    The user can then press `r` to show the remarks.
+    """
     source = pane.source
     if not source or not (remarks := remarks_in(profile, source.document.path, finder)):
         return

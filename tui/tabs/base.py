@@ -156,7 +156,7 @@ class Page:
         return next((place for place, tab in enumerate(self.tabs) if tab.title == title), None)
 
     def renew(self, tabs: list[Tab]) -> None:
-        """Replaces the tabs with newer ones. Each keeps its number, cursor, sort and filter."""
+        """Replaces the tabs with newer ones. Each keeps its number key, cursor, sort and filter."""
         if not tabs:
             return
         before, shown = {tab.title: tab for tab in self.tabs}, self.tab

@@ -47,7 +47,8 @@ class ChainTab(Tab):
     def pane(self, key: Steps, metric: str | None) -> Pane:
         """Returns the detail pane for an include or instantiation chain.
 
-        It shows the chain's last step outside system headers, as that is code the user can change.
+        The pane shows the last step that is not in a system header, because the user can change
+        that code.
         """
         entries = self._profile.entries
         last = 0
@@ -95,8 +96,8 @@ def _step_pane(
 ) -> Pane:
     """Returns the detail pane for one step of an include or instantiation chain.
 
-    For a header, the pane shows the `#include` line that brings it in. For any other step, it shows
-    that step's own source.
+    If the step is a header, the pane shows the `#include` line that names the header. Otherwise the
+    pane shows the step's own source code.
     """
     entries, entry, metric = profile.entries, steps[step], metric or profile.metric
     if entries.view[entry] != "headers" or not step:

@@ -92,7 +92,10 @@ class _SideBySideTable(Table):
 
 
 def bars(rows: Sequence[tuple[str, float, str]]) -> list[tuple[str, Style]]:
-    """Draws a horizontal bar chart for the detail pane, from rows of (label, value, text)."""
+    """Draws a horizontal bar chart for the detail pane.
+
+    Each of `rows` is (label before the bar, value that sets its length, text after the bar).
+    """
     top = max((value for _, value, _ in rows if value > 0), default=1)
     indent = max(len(label) for label, _, _ in rows)
     return [

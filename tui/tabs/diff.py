@@ -146,10 +146,10 @@ class DiffTab(ComparedTab):
                 yield f"In {label} this row is absent, or too short to have been recorded.", DIM
 
     def _members(self, row: int, name: str) -> Iterator[StyledText]:
-        """Yields lines for the detail pane that say what a diff's row is called in each profile.
+        """Yields a detail pane line for each compared profile that has another name for this row.
 
-        A profile that simply calls the row `name` is skipped. If the row is the sum of several rows
-        of a profile, the line names those rows.
+        `name` is the row's name in the diff. One diff row can be the sum of several rows of a
+        profile. That profile's line then lists the names of the summed rows.
         """
         compared = self._compared
         members = compared.matching.members(self.matched.view, row)

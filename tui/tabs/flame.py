@@ -237,14 +237,20 @@ def _cell(name: str, kind: BoxKind, width: int, chosen: bool, marked: bool | Non
 
 
 def _figures(cost: float, column: Column, width: int) -> str:
-    """Returns the second line of a flame graph box: its cost and percentage, as far as they fit."""
+    """Returns the second line of a flame graph box: the cost and its percentage of the total.
+
+    If the line is wider than `width`, the cost is dropped first, and then the percentage.
+    """
     percent = share(cost, column.whole)
     forms = (f"▏{quantity(cost, column.unit)} {percent}", f"▏{percent}", "▏")
     return next(form for form in forms if len(form) <= width).ljust(width)
 
 
 def _legend(kinds: Sequence[BoxKind], levels: range, depth: int, width: int) -> Line:
-    """Returns the flame graph's legend line, with the range of visible levels if it scrolls."""
+    """Returns the flame graph's legend line.
+
+    If only some stack levels are visible, the line also says which, as in "levels 1-8 of 20".
+    """
     line: Line = []
     for kind in kinds:
         label = f" {kind.mark} {kind.label} ".replace("  ", " ")

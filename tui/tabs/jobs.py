@@ -141,7 +141,11 @@ def _story(sheet: _JobSheet, width: int, most: int) -> list[Line]:
 def _charts(
     plan: Schedule, running: list[float], held_up: list[bool], margin: int, height: int
 ) -> list[Line]:
-    """Draws charts of the number of running jobs and their memory, each `height` lines high."""
+    """Draws two charts of a build over time: the number of running jobs, and memory use if known.
+
+    Each chart is `height` lines high. `running` and `held_up` have one item per screen column.
+    `held_up` is True where a parallel build was running only one job.
+    """
     alone, blanks = sum(plan.alone.values()), [""] * (height - 1)
     words = [
         f"up to {plan.widest} at once, {plan.work / plan.length:.1f} on average",

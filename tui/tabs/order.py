@@ -47,16 +47,19 @@ def titles_of(view: str) -> list[str]:
 
 
 def order_of(profile: Profile) -> Order:
-    """Returns the tab titles in groups, in the order for a build or for a program's run."""
+    """Returns the order of the profile's tabs, as groups of tab titles.
+
+    There are two orders: one for a profile of a build, and one for a profile of a running program.
+    """
     is_build = not profile.activity and not _VIEWS_OF_A_BUILD.isdisjoint(profile.views)
     return _BUILD if is_build else _PROGRAM
 
 
 def in_groups(tabs: Sequence[Tab], order: Order, absent: str | None = None) -> list[Tab]:
-    """Returns the tabs sorted by `order`, whose groups of titles each share one number key.
+    """Returns the tabs, sorted and grouped by `order`.
 
-    Tabs that `order` does not list come last. If `absent` is given, a group with no tabs gets a
-    placeholder tab that shows this text.
+    `order` lists groups of tab titles. The tabs in a group share one number key. Unlisted tabs come
+    last. If `absent` is given, each empty group gets a placeholder tab with `absent` as its text.
     """
     left = {tab.title: tab for tab in tabs}
     placed: list[Tab] = []
@@ -72,9 +75,10 @@ def in_groups(tabs: Sequence[Tab], order: Order, absent: str | None = None) -> l
 
 
 def grouped_if_many(tabs: Sequence[Tab]) -> list[Tab]:
-    """Returns the tabs of `diff` or `growth`, made to share number keys if there are ten or more.
+    """Returns the tabs of `diff` or `growth`, grouped if there are ten or more tabs.
 
-    Related tabs, such as Headers and Includes, are grouped as they are for a build's profile.
+    The tabs in a group share one number key. The groups are the same as in a build's profile. For
+    example, Headers and Includes are in one group.
     """
     if len(tabs) < len(TAB_KEYS):
         return list(tabs)

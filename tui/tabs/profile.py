@@ -167,7 +167,7 @@ class OutputTab(Tab):
 
 
 class _Tail(Table):
-    """A table whose cursor, once on the last row, follows new rows."""
+    """A table that follows new rows, like `tail -f`, whenever the cursor is on the last row."""
 
     def replace(self, shown: Arranged, place: int) -> None:
         at_end = self.cursor.index >= len(self.shown.order) - 1

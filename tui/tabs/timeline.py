@@ -110,9 +110,9 @@ class TimelineTab(Tab):
     def open(self, key: ProcessKey) -> Page | None:
         """Returns a page with the charts of one process or thread, for the Enter key.
 
-        Returns None if that row is gone, or is already the only one shown. Enter normally limits
-        the profile's tables to the process or thread instead. This page is for profiles that do not
-        support that.
+        Enter normally limits the profile's tables to the process or thread. It opens this page only
+        if the profile's tables cannot be limited in that way. Returns None if the row `key` no
+        longer exists, or if no other row is shown.
         """
         if key == self._only or key not in self._rows or len(self._rows) == 1:
             return None
@@ -189,7 +189,10 @@ class _TreeSheet(Sheet):
 
 
 def _arrange_tree(sheet: _TreeSheet, arrangement: Arrangement) -> Arranged:
-    """Sorts the children of each row in a process tree. With a filter, returns a flat list."""
+    """Returns the process table in tree order, with each row's children sorted.
+
+    If a filter is active, the matching rows are returned as a flat list instead.
+    """
     flat = arrange(replace(sheet, branches={}), arrangement)
     if arrangement.filter.strip():
         return flat

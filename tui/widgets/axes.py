@@ -43,7 +43,11 @@ def time_axis(
     selected: range,
     cursor: tuple[int, float] | None,
 ) -> Line:
-    """Draws a time axis with ticks at round times, and marks the selection and the cursor."""
+    """Draws a time axis with ticks at round times, and marks the selection and the cursor.
+
+    `began` is the time of day at time 0, in seconds since midnight. If it is None, the labels show
+    elapsed time. `selected` is a range of screen columns. `cursor` is (screen column, time).
+    """
     cells = ["═" if column in selected else "─" for column in range(width)]
     styles = [BOLD if column in selected else DIM for column in range(width)]
     taken: set[int] = set()

@@ -64,9 +64,9 @@ class Chart(Picture):
         return self._window.bounds(self.timeline, self._newest, live=self._live)
 
     def fewest_lines(self) -> int:
-        """Returns the least height that shows every chart.
+        """Returns the minimum number of screen lines in which all the charts fit.
 
-        An all-zero chart needs only a caption.
+        A chart whose values are all 0 needs only one line, for its caption.
         """
         return 1 + sum(2 if peak else 1 for peak in self._peaks.values())
 
@@ -211,8 +211,8 @@ class Chart(Picture):
 def _value_label(top: float, unit: str, row: int, rows: int) -> Segment:
     """Returns the y-axis label for screen line `row` of a chart that is `rows` lines high.
 
-    The first line shows `top`, the middle one half of it, and the last 0. Others show only the
-    axis.
+    The first line is labelled `top`, the middle line `top / 2`, and the last line 0. The other
+    lines show the axis without a number.
     """
     label = ""
     if row == 0:

@@ -49,10 +49,10 @@ class Cursor:
         return range(self.top, min(self.top + height, length))
 
     def steady_window(self, length: int, height: int) -> list[int]:
-        """Returns the indexes of the rows to draw, for a list whose order may change by itself.
+        """Returns the indexes of the rows to draw, for a list that new data may reorder.
 
-        A list that the user left scrolled to the top stays there. If new data or a smaller screen
-        pushes the cursor's row out of view, that row is shown on the last line.
+        If the user scrolled the list to the top, it stays at the top. New data or a smaller screen
+        can push the cursor's row out of view. That row is then drawn on the last line.
         """
         if self._chosen_top is not None:
             self.top = self._chosen_top

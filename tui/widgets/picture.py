@@ -81,7 +81,7 @@ def fitted(line: Line, width: int) -> Line:
 
 
 def wrapped(content: str, width: int, style: Style = PLAIN, most: int = 50) -> list[Line]:
-    """Wraps text into at most `most` indented lines."""
+    """Wraps text into indented lines. Text beyond the first `most` lines is replaced by `…`."""
     room = max(width - 2, 8)
     parts = textwrap.wrap(printable(content[: room * most]), room, break_on_hyphens=False)
     if parts[most:] or content[room * most :]:

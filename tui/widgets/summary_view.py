@@ -223,7 +223,10 @@ class SummaryView(Table):
         return _side_by_side(column, tables) + self._chart(width, chart)
 
     def _preview(self, width: int, height: int) -> list[Line]:
-        """Draws a box with the source code of the item under the cursor, or else its details."""
+        """Draws a box with the source code of the item under the cursor.
+
+        If the item has no source code, the box shows the item's details instead.
+        """
         pane, title = self.pane, shorten(printable(self.pane.title), width - 6)
         if height <= _FRAME:
             return []
@@ -361,9 +364,10 @@ def _finding_lines(number: int, finding: Finding, width: int, evidence: int) -> 
 
 
 def _divide_lines(room: int, wanted: Sequence[int]) -> list[int]:
-    """Divides `room` lines evenly among boxes.
+    """Divides `room` screen lines evenly among boxes, and returns each box's height.
 
-    A box that wants fewer leaves more for the others.
+    `wanted` holds each box's preferred height. If a box needs less than its share, the other boxes
+    get the spare lines.
     """
     sizes = [0] * len(wanted)
     for left, place in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
@@ -399,5 +403,5 @@ def _boxed(
 
 
 def _side_by_side(left: Sequence[Line], right: Sequence[Line]) -> list[Line]:
-    """Joins two lists of lines of the same height, left and right."""
+    """Places two blocks of lines side by side. The blocks must have the same number of lines."""
     return [[*first, *second] for first, second in zip(left, right, strict=True)]

@@ -107,9 +107,10 @@ def filtered(shown: Arranged, matches: Callable[[], Sequence[int]]) -> Arranged:
 
 
 def _fold(column: Column, order: Sequence[int], largest: float) -> Fold | None:
-    """Returns the negligible rows at the end of a table, to collapse into one line.
+    """Finds the negligible rows at the end of a table, so they can be collapsed into one line.
 
-    The table must be sorted by `column`. Returns None if there are too few such rows.
+    `order` holds the row indexes, and must be sorted by `column`. `largest` is that column's
+    largest value. Returns None if too few rows are negligible.
     """
     values = column.values
     if not largest > 0:
@@ -145,9 +146,10 @@ class Table(Picture):
 
     @property
     def fold(self) -> Fold | None:
-        """The negligible last rows, if they are now collapsed into one line.
+        """The negligible rows at the end of the table, if they are now collapsed into one line.
 
-        None if there are none, if the user has expanded them, or if the cursor is among them.
+        This is None if the table has no such rows. It is also None if the user has expanded those
+        rows, or if the cursor is among them.
         """
         fold = self.shown.fold
         return None if not fold or self._is_unfolded or self.cursor.index > fold.start else fold
@@ -396,7 +398,10 @@ class Table(Picture):
 
 
 def _is_newer(sheet: Sheet, earlier: Sheet) -> bool:
-    """Returns whether `sheet` is newer table data than `earlier`, ranked by the same metric."""
+    """Returns whether `sheet` is an update of the table data `earlier`.
+
+    It is an update if it is a different object and both are ranked by the same metric.
+    """
     return sheet is not earlier and sheet.columns[0].term == earlier.columns[0].term
 
 

@@ -86,7 +86,10 @@ def attach(process: str | None, **options: Any) -> None:
 
 
 def watch(process: str | None, options: Options) -> None:
-    """Profiles the process with the given PID or name. For None, lists the running processes."""
+    """Profiles the process with the given PID or name.
+
+    If `process` is None, this lists the running processes instead.
+    """
     from ctview.live.processes import find_process
 
     session = _Session(options)

@@ -143,8 +143,8 @@ def _status_of_totals(compared: ComparedProfiles, metric: str, percent: float) -
     """Returns the exit status for `diff --fail-above`, judged only by the profiles' totals.
 
     This is the fallback when ctview has no faster-or-slower `Verdict`. Each profile's total is
-    compared with that of the first profile. The status is 1 if a total grew by more than `percent`.
-    It is 2 if that growth could be measurement noise, and otherwise 0.
+    compared with the first profile's. The status is 0 if no total grew by more than `percent`.
+    Otherwise it is 1, or 2 if every such increase is small enough to be measurement noise.
     """
     from ctview.analysis.compare.changes import total_change
 

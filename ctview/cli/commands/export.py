@@ -142,7 +142,10 @@ def _write_pprof(profile: Profile, metric: str, output: Path | None) -> None:
 
 
 def _check_exportable(frames: Frames, to: str) -> None:
-    """Raises an error if the format `to` cannot hold the profile, and warns of any distortion."""
+    """Raises an error if the profile cannot be exported in the format named `to`.
+
+    Otherwise it prints warnings, such as that the exported costs exceed the input's stated total.
+    """
     profile, metric = frames.profile, frames.metric
     if is_peak(metric):
         raise CtviewError(

@@ -187,8 +187,9 @@ def _status(recording: Recording, is_saved: bool) -> int:
 def record_without_screen(start: Callable[..., Recording], stdout: int) -> Iterator[Recording]:
     """Runs and records a command without the full-screen app, and yields the finished recording.
 
-    `start` launches the command, whose output goes to the descriptor `stdout`. Signals to ctview
-    are relayed to the command while it runs, and then stay blocked until the `with` block ends.
+    `start` launches the command. The command's output goes to the descriptor `stdout`. Until the
+    command exits, ctview relays signals to it. After that, ctview blocks those signals until the
+    `with` block ends.
     """
     from ctview.live.build.signals import Relay
 
@@ -234,9 +235,10 @@ def _record_on_screen(start: Callable[..., Recording], options: Options) -> int:
 
 
 class _Shutdown:
-    """Waits for the recorded command to exit and saves its profile, after the app has closed.
+    """Completes a recording after the full-screen app has closed.
 
-    `finish` does this only once, on whichever thread calls it first.
+    `finish` waits for the recorded command to exit, and then saves the profile. Any thread may call
+    `finish`, but only the first call does this work.
     """
 
     def __init__(self, recording: Recording, options: Options) -> None:
@@ -297,7 +299,7 @@ def _saver_of(recording: Recording, options: Options) -> Saver:
 
 
 def _wait_until_saved(recording: Recording, saver: Saver) -> bool:
-    """Shows progress until the recording's files are saved, and returns whether they were."""
+    """Waits for the recording's files to be saved, and shows progress. Returns False on failure."""
     line = ProgressLine()
     while not saver.wait(0.1):
         line.show(

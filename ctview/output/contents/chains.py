@@ -30,9 +30,9 @@ def timed_chain_sheet(
 
 
 class ChainContents:
-    """The output of `--view chains`: the include or instantiation chains that lead to a row.
+    """The output of `--view chains`: how each header was included, or each template instantiated.
 
-    It covers the costliest headers and templates or, with --filter, those that match.
+    It covers the costliest headers and templates. With --filter, it covers the matching ones.
     """
 
     def __init__(self, profile: Profile, selection: Selection) -> None:

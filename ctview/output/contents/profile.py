@@ -254,8 +254,8 @@ class _Contents:
     def _extras_of(self, listing: Listing, rows: Sequence[int]) -> dict[int, dict[str, Any]]:
         """Returns the optional JSON or CSV fields of the given table rows.
 
-        The result maps a position in `rows` to that row's dict of fields. It is empty for a kind of
-        table that never has optional fields, which saves visiting every row.
+        The result maps a position in `rows` to that row's dict of fields. Some kinds of table never
+        have optional fields. For those, this returns an empty dict without visiting the rows.
         """
         view = listing.view
         if view in ("files", "headers", THREADS) or listing.partial or style_of(view).is_saving:

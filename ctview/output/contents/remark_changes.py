@@ -29,9 +29,10 @@ def no_costs_report(
 def with_changes(
     costs: Report, changes: Sequence[Change], inputs: Sequence[str], top: int | None
 ) -> Report:
-    """Returns a diff report with the changed optimization decisions appended.
+    """Returns the diff report `costs`, with the changed optimization decisions appended.
 
-    CSV holds one table, so it lists the decisions only if the report has no costs.
+    A CSV file holds only one table. The CSV therefore lists the decisions only if the report has no
+    costs.
     """
     shown = changes[:top]
     added: list[Section] = [Heading("Remarks"), grid_table(change_grid(changes, inputs), top)]

@@ -38,8 +38,9 @@ def why_report(profile: Profile, why: Why, top: int | None) -> Report:
 def why_sheets(profile: Profile, why: Why) -> dict[str, Sheet]:
     """Returns the three tables of `ctview why` for one header, as a dict from title to table.
 
-    They list the `#include` lines that name the header, the include chains that lead to it, and the
-    translation units that editing it rebuilds.
+    The first lists the `#include` lines that name the header. The second lists the include chains
+    that lead to the header. The third lists the translation units that are rebuilt when the header
+    changes.
     """
     in_graph, metric = _is_in_graph(profile, why), profile.metric
     steps = [includer.step for includer in why.includers]
@@ -69,7 +70,10 @@ def why_sheets(profile: Profile, why: Why) -> dict[str, Sheet]:
 
 
 def _unit_counts(profile: Profile, why: Why, counts: Sequence[int]) -> Column:
-    """Returns a column of counts of translation units, marking those that are lower bounds."""
+    """Returns a table column in which each cell is a number of translation units.
+
+    A number is marked as a lower bound if the true number may be higher.
+    """
     lacks_lines = DEPENDENCY_FILES in profile.formats  # so more units may reach a line or chain
     lower_bounds = {
         row

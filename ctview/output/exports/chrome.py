@@ -68,10 +68,10 @@ def _track(pid: int, name: str) -> str:
 
 
 def real_length(frames: Frames, unit: Unit) -> float:
-    """Returns the elapsed seconds of a compile or run, which is the length of its trace track.
+    """Returns the elapsed seconds of a compile or run. Its track in the trace is that long.
 
-    Returns 0 if the exported metric is not a time. Also returns 0 if `unit` has no start time and
-    the profile has no samples of process counters.
+    Returns 0 in two cases. One is that the exported metric is not a time. The other is that `unit`
+    has no start time and the profile has no samples of process counters, such as memory use.
     """
     if frames.unit != "seconds" or (unit.start is None and not frames.profile.timelines):
         return 0.0
@@ -92,11 +92,11 @@ def tracks(frames: Frames) -> list[FrameTree]:
 
 
 def _starts(frames: Frames, trees: list[FrameTree]) -> list[float]:
-    """Returns the time, in seconds, at which each compile's or run's track starts in the trace.
+    """Returns the start time of each tree's track in the trace, in seconds.
 
-    The start times are normally shifted so that the earliest becomes 0. But if the profile also has
-    process counters, such as memory use, times that count from the start of the recording are not
-    shifted. That keeps the tracks aligned with the counters.
+    The times are normally shifted so that the earliest becomes 0. The exception is a profile with
+    process counters, such as memory use. There, a time that is relative to the start of the
+    recording stays unchanged, so that the tracks line up with the counters.
     """
     starts = [tree.unit.start if frames.unit == "seconds" else None for tree in trees]
     known_starts = [start for start in starts if start is not None]
@@ -111,8 +111,9 @@ def _starts(frames: Frames, trees: list[FrameTree]) -> list[float]:
 def _slices(frames: Frames, tree: FrameTree, pid: int, start: float) -> Iterator[str]:
     """Yields the trace events of one compile or run.
 
-    Stacks have no timestamps, so they are laid side by side from the track's start. If the elapsed
-    time is known, the track is that long, and costs that exceed it are scaled down to fit.
+    The stacks have no timestamps, so they are laid side by side from the track's start. If the
+    elapsed time is known, it sets the track's length. If the costs add up to more than that length,
+    they are all scaled down to fit.
     """
 
     def head(name: str, view: str) -> str:

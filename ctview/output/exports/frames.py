@@ -76,7 +76,8 @@ class Frames:
     def under_units(self, label: Label = _name) -> Iterator[Frame]:
         """Returns the frames of all trees in preorder.
 
-        If there are several compiles or runs, each becomes a root frame above its own frames.
+        Each tree is one compile or run. If there are several trees, each gets an extra root frame
+        that is named after the compile or run.
         """
 
         def parts() -> Iterator[Iterable[Frame]]:
@@ -137,12 +138,12 @@ class Frames:
         return by_unit
 
     def _from_rows(self, wanted_units: set[int]) -> dict[int, list[Nodes]]:
-        """Builds flat frame trees for the compiles or runs that have cost tables but no call
-        stacks.
+        """Builds one-level frame trees from cost tables, for compiles or runs without call stacks.
 
-        Each row of one table, such as functions or passes, becomes a top-level frame. Using several
-        tables would count the same cost twice. The result maps an index in `profile.units` to the
-        four arrays of a `FrameTree`: [depths, entries, own, ends].
+        Each tree is built from a single table, such as functions or passes, because several tables
+        would count the same cost twice. Each row of the table becomes a top-level frame. The result
+        maps an index in `profile.units` to the four arrays of a `FrameTree`: [depths, entries, own,
+        ends].
         """
         profile, by_unit = self.profile, dict[int, list[Nodes]]()
         # The large tables on disk hold only `METRIC`, so they need not be read for another metric.

@@ -24,9 +24,10 @@ _NO_GRAPH = (
 
 
 def explained_headers(profile: Profile, metric: str | None, wanted: Sequence[int]) -> list[int]:
-    """Returns the row ids of the headers whose include chains the web page shows.
+    """Chooses the headers for the web page's "Include chains" tab, and returns their row ids.
 
-    These are the costliest headers, followed by any other headers among the row ids in `wanted`.
+    The costliest headers come first. `wanted` holds more row ids, of any kind. The headers among
+    them are appended, without duplicates.
     """
     if "headers" not in profile.views:
         return []

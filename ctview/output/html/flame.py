@@ -23,10 +23,11 @@ _HOW = (
 
 
 def flame_parts(profile: Profile, metric: str | None) -> list[Part]:
-    """Returns the HTML of the flame graph for `metric`, or for another if the stacks lack it.
+    """Returns the HTML of the flame graph for `metric`.
 
-    A program that ctview sampled while it ran gets a graph for each metric, because its CPU time
-    and page faults, for example, can come from very different code.
+    If the call stacks lack that metric, another metric is used. If ctview itself sampled the
+    running program, each metric gets a graph. That is because CPU time and page faults, for
+    example, can come from very different code.
     """
     present = profile.stacks.metrics
     if not (metric := profile.metric_among(present, metric)):
@@ -81,7 +82,10 @@ def _graph(profile: Profile, metric: str, most_boxes: int) -> dict[str, Any] | N
 
 
 def _name_and_label(profile: Profile, entry: int | None) -> list[str]:
-    """Returns a flame graph box's [full name], or [full name, label] if its label is shorter."""
+    """Returns the texts of a flame graph box, as the list [full name, shortened name].
+
+    The shortened name is omitted if it equals the full name. `entry` is None for the root box.
+    """
     if entry is None:
         return ["all"]
     name = fitted(profile.entries.name[entry])

@@ -25,7 +25,7 @@ def line_id(file: int, line: int) -> str:
 
 
 def includers_id(entry: int) -> str:
-    """Returns the HTML id of the section that lists the files that include a header."""
+    """Returns the HTML id of the page section that shows which files include the header `entry`."""
     return f"includers-{entry}"
 
 
@@ -67,9 +67,10 @@ class Targets:
         return includers_id(entry) if entry in self._headers else ""
 
     def of_row(self, entry: int) -> RowLinks:
-        """Returns a table row's links.
+        """Returns the HTML ids of a table row and of its link's target.
 
-        A header links to its includers, other rows to their source.
+        A header's row links to the list of files that include the header. Any other row links to
+        its source code.
         """
         return RowLinks(self.row(entry), self.includers(entry) or self.source(entry))
 

@@ -31,7 +31,10 @@ class Markup(NamedTuple):
 
 
 class RowLinks(NamedTuple):
-    """The HTML ids of a table row and of the element that its name links to. Either may be ""."""
+    """The HTML ids for one table row. An id is the empty string if it is absent.
+
+    `own` is the id of the row itself. The row's name links to the element with id `target`.
+    """
 
     own: str = ""
     target: str = ""
@@ -62,7 +65,10 @@ def element(tag: str, text: str, kind: str = "") -> str:
 
 
 def link(text: str, target: str) -> str:
-    """Returns a link to the element with id `target`, or only the escaped text if that is ""."""
+    """Returns an HTML link to the element with id `target`.
+
+    If `target` is empty, this returns just the escaped text.
+    """
     return f'<a href="#{target}">{escaped(text)}</a>' if target else escaped(text)
 
 
@@ -126,10 +132,12 @@ def finding_html(finding: Finding, links: Sequence[str] = ()) -> str:
 def table_html(
     table: Table, pictures: Sequence[str] = (), links: Sequence[RowLinks] = (), kind: str = "rows"
 ) -> str:
-    """Returns a table as HTML. Notes on omitted rows go above it, where they will be seen.
+    """Returns a table as HTML.
 
-    `pictures` is the HTML of one more column: its heading, and then a cell for each row. `page.js`
-    makes a table sortable and filterable if its `kind` is "rows", but not if it is "short".
+    Notes about omitted rows go above the table, where the reader will see them. `pictures` is the
+    HTML of an extra column: first the heading, then one cell for each row. `kind` is the table's
+    CSS class. With "rows", `page.js` lets the reader sort and filter the table; with "short", it
+    does not.
     """
     last = len(table.labels) - 1
     classes = ["words" if column in table.left_aligned else "" for column in range(last)]

@@ -22,9 +22,9 @@ def as_html(report: Report) -> Iterator[str]:
 
 
 def tabs_of(sections: Iterable[Section]) -> dict[str, list[Part]]:
-    """Groups a report's sections into tabs, by title.
+    """Groups a report's sections into tabs, and returns a dict from tab title to contents.
 
-    Each heading that is followed by a table gets a tab. All else goes on the Summary tab.
+    A heading gets its own tab if there is a table under it. All else goes on the Summary tab.
     """
     groups: list[list[Section]] = [[]]
     for section in sections:

@@ -33,8 +33,9 @@ def summary_parts(
 ) -> Iterator[Part]:
     """Yields the web page's Summary tab: the summary with its top findings, then other findings.
 
-    `tab_links` maps a table's name, as in --view, to an HTML link to its tab. A finding links there
-    if none of the rows that it is about are on the page.
+    A finding normally links to the table rows that it describes. If the page has none of those
+    rows, the finding links to the table's tab instead. `tab_links` holds those HTML links, keyed by
+    the table's --view name.
     """
 
     def cards(chosen: Sequence[Finding]) -> str:
