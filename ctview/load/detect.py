@@ -119,8 +119,8 @@ def added_up(readings: Iterable[Reading]) -> Reading:
 def with_jobs(reading: Reading) -> Reading:
     """Combines each Clang trace in `reading` with the ninja job that wrote the trace.
 
-    `reading` is changed in place and returned. Nothing is done unless its profile is the result of
-    merging several profiles.
+    Changes `reading` in place and returns it. Does nothing unless `reading` was merged from several
+    profiles.
     """
     if reading.is_merged:
         from ctview.load.join_ninja_jobs import join_traces_to_jobs
@@ -162,10 +162,12 @@ def read(
 ) -> list[Profile]:
     """Detects the formats of an input, and returns a profile for each report to be shown.
 
-    If one report is broken but another can be read, the error becomes a warning. Some reports, such
-    as that of `perf stat`, have only the totals of a run. Those are used only if `with_totals` is
-    set and the input has no other report. `named` is true if the user named the file, and false if
-    it was found by searching a folder.
+    If one report is broken but another can be read, the error becomes a warning.
+
+    Some reports, such as that of `perf stat`, have only the totals of a run. Such a report is used
+    only if `with_totals` is set and the input has no other report.
+
+    `named` is true if the user named the file, and false if a folder search found the file.
     """
     if source.head.startswith(MAGIC):
         if not named:  # its numbers are most likely those of the reports beside it
@@ -219,10 +221,12 @@ def _parse_all(parsers: list[Parser], source: Input) -> tuple[list[_Parsed], lis
 def _compatible_reports(found: list[_Parsed], source: Input) -> list[_Parsed]:
     """Returns the reports of one input that can be shown together, and warns about the rest.
 
-    Some reports have costs that cannot be added together, such as GCC's and gprof's. Then only the
-    first is kept. Optimizer remarks and timelines are always kept. Several compile-time reports can
-    be kept together. If `source.run` asks for one particular run, the result is just the first
-    report that has several runs, if there is one.
+    If the reports' costs cannot be added together (GCC's and gprof's, for example), only the first
+    report is kept. Several compile-time reports can be kept together. Optimizer remarks and
+    timelines never conflict with another report.
+
+    There is one exception: `source.run` may select one run of a report with several runs. If the
+    input has such reports, only the first of them is returned.
     """
     rivals = [parsed for parsed in found if parsed.profile.units]
     if len(rivals) > 1:
@@ -246,9 +250,9 @@ def _is_compile(parsed: _Parsed) -> bool:
 
 
 def _first_line(parser: Parser, lines: list[str], source: Input) -> int:
-    """Returns the fewest leading `lines` from which `parser` recognises its report.
+    """Returns roughly the line number at which the report of `parser` begins in `lines`.
 
-    This number tells where in the input the report begins.
+    The result is the smallest `n` for which `parser` recognises its report in `lines[:n]`.
     """
     return bisect_left(
         range(len(lines)), True, key=lambda count: _detect(parser, "".join(lines[:count]), source)
@@ -290,10 +294,11 @@ def _detect_in_piece(piece: Piece) -> list[int]:
 
 
 def _is_other_json(source: Input, head: str, parsers: Sequence[Parser]) -> bool:
-    """Returns whether this is a JSON file with no report, judging by its first part, `head`.
+    """Returns whether the input is a JSON file that holds no report.
 
-    That is so if no parser recognises `head`. A SARIF diagnostics file always gives False, because
-    the compiler's time report comes at its end.
+    `head` is the start of the input. Only the first part of the file is offered to `parsers`. The
+    result is always False for a SARIF diagnostics file, because a time report would be at the end
+    of that file.
     """
     if not (_JSON_NAME.search(source.name) and _JSON_START.match(head)) or "sarif" in head:
         return False

@@ -21,7 +21,10 @@ _BLOCK = 1 << 18
 
 
 def is_raw(source: InputFile) -> bool:
-    """Returns whether this is a perf.data or gmon.out that the user named."""
+    """Returns whether the file is a perf.data or gmon.out file.
+
+    Returns False if a folder search found the file. The user must have named it.
+    """
     return source.named and _magic(source) in (_PERF, _GMON)
 
 

@@ -101,10 +101,10 @@ def _read_all(
 
 
 def _summaries_of_others(reading: Reading, sources: list[InputFile]) -> list[InputFile]:
-    """Returns the input files that only summarize other loaded inputs.
+    """Returns the input files that are mere summaries of other loaded inputs.
 
-    An example is ClangBuildAnalyzer's report, when Clang's traces were loaded too. Files that the
-    user named are never returned.
+    For example, ClangBuildAnalyzer's report is returned if Clang's traces were loaded too. A file
+    is never returned if the user named it.
     """
     formats = {name for profile in reading.profiles for name in profile.formats}
     parsers = [parser_named(text) for text, raw in _MADE_FROM.items() if {text, raw} <= formats]

@@ -25,9 +25,10 @@ _SHORTEST_TRACE = 100  # bytes; the first event's name, which identifies a trace
 
 
 def is_unrelated_folder(parent: str, name: str) -> bool:
-    """Returns whether a search for reports should skip this folder.
+    """Returns whether a search for reports should skip the subfolder `name` of `parent`.
 
-    It skips hidden folders, and those in which a build tool runs its checks of the compiler.
+    The search skips hidden folders, except libtool's. It also skips the folders where CMake and
+    Meson test the compiler.
     """
     if os.path.basename(parent.rstrip("/")) == "CMakeFiles" and _CMAKE_PROBES.fullmatch(name):
         return True

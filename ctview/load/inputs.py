@@ -40,7 +40,9 @@ class InputFile(NamedTuple):
 
 
 def stamp_of(status: os.stat_result) -> tuple[int, ...]:
-    """Returns a file's stamp: its device, inode, size and times, which change when it does."""
+    """Returns a file's device, inode, size and times. This "stamp" changes when the file
+    changes.
+    """
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
@@ -87,9 +89,9 @@ class ReadMeter:
 
 
 class InputFinder:
-    """Expands the file, folder and pipe names that the user gave into files, each found once.
+    """Expands the user's file, folder and pipe names into files, without duplicates.
 
-    A pipe is copied to a temporary file, which is deleted when the `cleanup` stack is closed.
+    Each pipe is copied to a temporary file. Closing the `ExitStack` `cleanup` deletes those copies.
     """
 
     def __init__(self, stdin: int, max_bytes: int, progress: Progress, cleanup: ExitStack) -> None:

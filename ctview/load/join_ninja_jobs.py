@@ -63,9 +63,10 @@ def _is_job(unit: Unit) -> bool:
 
 
 def _pairs(units: list[Unit], traces: list[int], jobs: list[int]) -> dict[int, int]:
-    """Maps each trace to the ninja job that wrote it, going by the job's output path.
+    """Maps each trace to the ninja job that wrote it. Traces and jobs are indexes into `units`.
 
-    Clang puts `x.json` beside `x.o`, and lld puts `x.time-trace` beside `x`.
+    The trace's path is matched to the job's output path. Clang puts `x.json` beside `x.o`, and lld
+    puts `x.time-trace` beside `x`.
     """
     here, made = os.getcwd(), {}
     for job in jobs:
@@ -101,7 +102,10 @@ def _pairs(units: list[Unit], traces: list[int], jobs: list[int]) -> dict[int, i
 
 
 def _reports(profile: Profile) -> list[int]:
-    """Returns the ids of the compiles that come from -ftime-report, as in the log of a build."""
+    """Returns the ids of the compiles that were parsed from -ftime-report output.
+
+    Such output is typically part of a build log.
+    """
     if profile.views.keys().isdisjoint(("passes", "phases")):
         return []
     return [

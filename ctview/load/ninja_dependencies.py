@@ -14,7 +14,7 @@ from ctview.toolchain.ninja import read_dependencies
 def add_dependencies(profile: Profile, files: Collection[str]) -> None:
     """Reads build.ninja, and marks the jobs on the build's critical path in the profile.
 
-    A job is considered only if the path of its ninja log is in `files`. Nothing is marked if a job
+    `files` has paths of ninja logs. Jobs from other logs are ignored. No job is marked if any job
     is missing from build.ninja, or if the dependencies in build.ninja contradict the jobs' times.
     """
     logged = [unit for unit in profile.units if unit.facts.get(NINJA_LOG) in files]

@@ -19,9 +19,10 @@ _MOST_RUNS = 12  # more are the compiles of a build
 
 
 def load_runs(name: str, options: LoadOptions, progress: Progress) -> dict[str, Profile]:
-    """Returns a profile for each run in a file that has several, such as a before and an after.
+    """Loads a file that holds several runs, and returns a profile for each run.
 
-    The keys are the runs' names. Raises `CtviewError` if the file has fewer than two runs.
+    A typical file has one report from before a change and one from after it. The keys are the runs'
+    names, such as `run 1`. Raises `CtviewError` if the file has fewer than two runs.
     """
     if options.format:
         parser_named(options.format)

@@ -60,7 +60,10 @@ def refuse_known_binary(source: Input) -> None:
 
 
 def no_report(source: Input) -> NoReportError:
-    """Returns the error for a text that no parser knows, with its likeliest cause."""
+    """Returns the error to raise when no parser recognises a text input.
+
+    The error's message gives the likeliest reason.
+    """
     text = "".join(block for _, block in islice(source.blocks(), 2))
     if not text.strip():
         cause = _EMPTY

@@ -1,4 +1,4 @@
-"""Defines `Activity`, which divides a watched program's costs by time and by thread."""
+"""Defines `Activity`, which holds a watched program's costs for each time interval and thread."""
 
 from __future__ import annotations
 
@@ -59,11 +59,11 @@ class Thread:
 
 @dataclass
 class Activity:
-    """The costs of a program that ctview records or watches, divided by time and thread.
+    """The costs of a recorded or watched program, broken down by time interval and thread.
 
-    `counters` has exact counts, `stacks` has samples with a call stack, and `rows` has samples
-    without one. Each maps a metric to a list of chunks (`Slices`). Successive snapshots of a
-    running program share the older chunks instead of copying them.
+    `counters` has exact counts. `stacks` has the samples that come with a call stack, and `rows`
+    has the other samples. Each of the three maps a metric to a list of chunks (`Slices`).
+    Successive snapshots of a running program share the older chunks instead of copying them.
     """
 
     end: float = 0.0

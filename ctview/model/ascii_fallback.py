@@ -17,9 +17,9 @@ _OWN = re.compile(r"(?<=\d )µ(?=s\b)|(?<![^ (])(?:[±≤](?=\d)|[▁-▇·→�
 
 
 def locale_is_ascii() -> bool:
-    """Returns whether the locale lacks UTF-8.
+    """Returns whether the user's locale lacks UTF-8.
 
-    Python itself may set LC_CTYPE to C.UTF-8, so that value is ignored.
+    `LC_CTYPE=C.UTF-8` is ignored, because Python itself may have set it.
     """
     ctype = os.environ.get("LC_CTYPE", "").removesuffix("C.UTF-8")
     name = os.environ.get("LC_ALL") or ctype or os.environ.get("LANG", "")

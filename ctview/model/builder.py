@@ -44,7 +44,7 @@ class ProfileBuilder:
         self.stacks = StackTree()
 
     def add_format(self, name: str) -> None:
-        """Records that the input also holds this format."""
+        """Adds `name` to the profile's list of input formats, unless it is already listed."""
         if name not in self._profile.formats:
             self._profile.formats.append(name)
 
@@ -66,7 +66,7 @@ class ProfileBuilder:
     ) -> int:
         """Adds a compilation or process (a "unit"), and returns its id.
 
-        `total` is its whole cost, by metric. `row` is the id of the row that stands for it in the
+        `total` maps each metric to the unit's whole cost. `row` is the id of the unit's row in the
         table `files`. That row is given the cost `total`.
         """
         units = self._profile.units
@@ -116,9 +116,10 @@ class ProfileBuilder:
     def add_leaves(
         self, view: str, unit: int, names: Sequence[str], columns: Mapping[str, Iterable[float]]
     ) -> list[int]:
-        """Adds many rows whose self cost is also their total, and returns their ids.
+        """Adds a row to the table `view` for each of `names`, and returns the rows' ids.
 
-        `columns` holds, for each metric, one value for each name.
+        `columns[metric][i]` is the cost of `names[i]`, and counts as both self cost and total cost.
+        `unit` is the id of the compilation or process that had the costs.
         """
         entries = [self._index.intern(view, name) for name in names]
         values = {metric: array("d", column) for metric, column in columns.items()}
@@ -154,8 +155,10 @@ class ProfileBuilder:
         total: Values = NO_VALUES,
         count: float | None = None,
     ) -> None:
-        """Records that `parent` calls or contains `child`, and the child's cost under
-        that parent.
+        """Records that the table row `parent` calls or contains the table row `child`.
+
+        `own` (self cost), `total` and `count` cover only the part of `child` that is under
+        `parent`.
         """
         self._profile.edges.append(parent, child, own, total, count)
 

@@ -143,7 +143,10 @@ class Costs:
         return Costs(own, total, self.count).take(rows)
 
     def summed(self, groups: Sequence[int], length: int) -> Costs:
-        """Adds each row into row `groups[row]` of a new table. Unknown values are left out."""
+        """Returns a new table of `length` rows, with the sum of each group of this table's rows.
+
+        Row `n` is added to row `groups[n]` of the result. Unknown values are left out of the sums.
+        """
         sums = Costs()
         sums.add_at(groups, self, length)
         return sums

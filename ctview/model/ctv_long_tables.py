@@ -79,9 +79,9 @@ def encoded(tables: LongTables) -> tuple[Index, list[bytes]]:
 
 
 def _steps(entries: Nodes) -> Nodes:
-    """Delta-encodes the row ids of stack nodes: each id minus the id two places before it.
+    """Delta-encodes the row ids of stack nodes: item `i` becomes `entries[i] - entries[i - 2]`.
 
-    The distance is two because the nodes of templates and instantiations alternate.
+    The distance is two because template nodes alternate with instantiation nodes.
     """
     steps = entries.astype(np.int64)
     steps[2:] -= entries[:-2]
@@ -89,10 +89,12 @@ def _steps(entries: Nodes) -> Nodes:
 
 
 def _costly_rows(lengths: list[int], sums: Sequence[Nodes]) -> Nodes:
-    """Assigns each table row to a group, `_COSTLY` or `_OTHER`, and returns the groups by row.
+    """Returns an array with each table row's group: `_COSTLY` or `_OTHER`.
 
-    The row names of each group are compressed together. Most reports print only the names of the
-    costliest rows, so they then need to decompress only a few blocks.
+    `lengths` has each table's row count, and `sums` has the cost columns.
+
+    The row names of each group are compressed together. Most reports print only the costliest rows,
+    so the grouping lets a report decompress only a few blocks of names.
     """
     groups = np.full(sum(lengths), _OTHER, np.uint8)
     for end, length in zip(accumulate(lengths), lengths, strict=True):

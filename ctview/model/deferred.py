@@ -51,7 +51,10 @@ class Details(Protocol):
 
 
 class _Deferred:
-    """A mixin for a dataclass, which loads all fields from `details` when one is first used."""
+    """A mixin that makes a dataclass lazy.
+
+    The first access to any field loads all fields through `self.details`.
+    """
 
     details: Details
     _reading = Lock()

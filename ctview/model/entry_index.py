@@ -42,7 +42,10 @@ class EntryIndex:
         return entry
 
     def find_all(self, entries: Entries) -> list[int]:
-        """Returns the id that each of another profile's rows has here, or -1 if it is absent."""
+        """Looks up the rows of another profile in this index.
+
+        Returns an id for each row of `entries`. The id is -1 if this index lacks the row.
+        """
         keys: list[_Key] = list(entries.name)
         rows = range(len(keys))
         copies = compress(rows, entries.copy) if any(entries.copy) else ()

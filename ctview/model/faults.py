@@ -25,9 +25,9 @@ def fault_seconds(totals: Mapping[str, float], metric: str) -> float:
 
 
 def costlier_faults(totals: Mapping[str, float]) -> str:
-    """Returns the metric, major or minor faults, with the higher estimated time.
+    """Returns `MAJOR_FAULTS` or `MINOR_FAULTS`, whichever is estimated to have cost more time.
 
-    Minor wins a tie.
+    Returns `MINOR_FAULTS` if the estimates are equal.
     """
     if fault_seconds(totals, MAJOR_FAULTS) > fault_seconds(totals, MINOR_FAULTS):
         return MAJOR_FAULTS
@@ -35,7 +35,12 @@ def costlier_faults(totals: Mapping[str, float]) -> str:
 
 
 def faults_matter(totals: Mapping[str, float], metric: str) -> bool:
-    """Returns whether one kind of fault took a noticeable part of the time."""
+    """Returns whether page faults took a noticeable share of the run's CPU time.
+
+    `metric` selects minor or major faults. `totals` maps each metric to the run's total. If the
+    estimated time of the costlier kind of fault exceeds the CPU time, the share is of that estimate
+    instead.
+    """
     if metric == MAJOR_FAULTS and totals.get(metric, 0) < LEAST_MAJOR_FAULTS:
         return False
     run = max(totals.get("cpu", 0), fault_seconds(totals, costlier_faults(totals)))
@@ -66,7 +71,7 @@ class AccessOrder(StrEnum):
 
 
 class FileAccess(NamedTuple):
-    """The access pattern of one mapped file, as the addresses of its major faults show it."""
+    """The access pattern of one memory-mapped file, inferred from its major faults' addresses."""
 
     order: AccessOrder
     stride: int  # the median distance in bytes between a thread's consecutive faults

@@ -8,7 +8,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """A summary of a compile's inputs, which holds no secrets and is the same in any checkout."""
+    """A summary of a compile's inputs.
+
+    The summary holds no secrets, and does not depend on where the sources are checked out.
+    """
 
     digest: str = ""  # of the files read, the flags and the compiler; empty where not known
     compiler: str = ""  # such as `gcc 12.2.0`

@@ -17,8 +17,9 @@ DEPENDENCY_FILES = "dependency-files"
 
 
 class Directive(NamedTuple):
-    """An `#include` line that the preprocessor reached, even if an include guard then
-    skipped it.
+    """An `#include` line that the preprocessor reached.
+
+    The line counts even if the header's include guard made the preprocessor skip the header.
     """
 
     includer: str  # absolute paths

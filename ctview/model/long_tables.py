@@ -87,9 +87,9 @@ def completed(
 def _extended(costs: Costs, own: Nodes, total: Nodes, count: Nodes) -> Costs:
     """Returns a copy of `costs` with new rows appended.
 
-    `own`, `total` and `count` are the new rows' self wall times, total wall times and counts. Their
-    other metrics are unknown (NaN). Where such a metric has equal self and total columns, the two
-    share one array to save memory.
+    `own`, `total` and `count` are the new rows' self wall times, total wall times and counts. All
+    other metrics are unknown (NaN) in the new rows. If one of those other metrics has equal self
+    and total columns, the two columns share one array to save memory.
     """
     blank = np.asarray(unknowns(len(own)))
 
@@ -134,7 +134,9 @@ class LongTables:
         return self.entries is profile.entries and self.views == profile.views
 
     def stack_columns(self) -> Iterator[Sequence[Nodes]]:
-        """Yields the stacks of each trace as they are stored."""
+        """Yields each Clang trace's stack columns, in the form that `StoredTrace.stacks`
+        returns.
+        """
         for trace, short in zip(self.traces, self._short_ids, strict=True):
             yield trace.stacks(len(short) + sum(trace.rows))
 
@@ -178,14 +180,14 @@ class LongTables:
 
     @cached_property
     def _short_ids(self) -> list[Nodes]:
-        """Returns, for each Clang trace, the ids that its in-memory rows have in the whole profile.
+        """Returns, for each Clang trace, the profile-wide ids of the trace's in-memory rows.
 
-        Those are the rows of all tables except templates, instantiations and functions. The source
-        file's row comes first, and the others follow in the trace's own order.
+        Every table is in memory except templates, instantiations and functions. The source file's
+        row comes first, and the other rows follow in the trace's own order.
 
-        The ids are read from `outline.shares`, for two reasons. It keeps that order, apart from the
-        source file's row, which moves when a ninja log is joined. It also has the new id of any
-        header that the include graph assigned to another row.
+        The ids are read from `outline.shares`, for two reasons. First, `shares` keeps the trace's
+        order. (Only the source file's row moves, when a ninja log is joined.) Second, the include
+        graph may reassign a header to another row, and `shares` has the new id.
         """
         units, shares = self.outline.units, self.outline.shares
         left, right = np.asarray(shares.left), np.asarray(shares.right)

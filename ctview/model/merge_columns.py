@@ -50,7 +50,8 @@ class _Column:
 class GrowingCosts:
     """Accumulates cost columns for a merge.
 
-    Unknown values are filled in only at the end, so until then a sparse metric takes little memory.
+    Gaps in a column are not padded with NaN until `finished` is called. So a metric that few rows
+    have takes little memory during the merge.
     """
 
     def __init__(self) -> None:

@@ -10,9 +10,10 @@ _PART = 1 << 16
 
 
 def numbered(keys: Nodes) -> tuple[Nodes, Nodes]:
-    """Numbers the distinct keys in order of appearance.
+    """Assigns 0, 1, 2 and so on to the distinct keys, in order of first appearance.
 
-    Returns the number of each key, and the index at which each distinct key first appears.
+    Returns two arrays: the number assigned to each item of `keys`, and the index at which each
+    distinct key first appears. For example, `[7, 7, 5]` gives `[0, 0, 1]` and `[0, 2]`.
     """
     order, is_new = _grouped(keys)
     del keys

@@ -7,7 +7,10 @@ from ctview.model.stacks import Stacks
 
 
 def parents(stop: Nodes) -> Nodes:
-    """Returns each node's parent, or -1."""
+    """Returns each node's parent, or -1 for a root.
+
+    The nodes are in preorder, and `stop[n]` is the index just past the subtree of node `n`.
+    """
     length = len(stop)
     nodes = np.arange(length)
     depth = nodes - np.cumsum(np.bincount(stop, minlength=length + 1)[:length])

@@ -54,7 +54,10 @@ class Unit:
 
     @property
     def duration(self) -> float:
-        """Returns the seconds from its start to its end, or 0 where those are unknown."""
+        """Returns how many seconds the compilation or process ran.
+
+        Returns 0 if the start or the end is unknown.
+        """
         return 0.0 if self.start is None or self.end is None else self.end - self.start
 
     @property
@@ -139,7 +142,10 @@ class Profile:
 
     @cached_property
     def partial_views(self) -> set[str]:
-        """Returns the names of the incomplete tables: an input listed only their costliest rows."""
+        """Returns the names of the tables that lack rows.
+
+        A table lacks rows if an input report listed only the costliest ones.
+        """
         return self._views_in(PARTIAL_VIEWS)
 
     @cached_property
@@ -169,11 +175,11 @@ class Profile:
         return costlier_faults(self.total) if metric == MINOR_FAULTS else metric
 
     def metric_among(self, present: Iterable[str], wanted: str | None = None) -> str | None:
-        """Chooses which of the metrics in `present` to show, or returns None if there are none.
+        """Chooses which of the metrics in `present` to show. Returns None if `present` is empty.
 
-        The first choice is `wanted`, then the profile's default metric, and then the first metric
-        in `present`. If that first metric is minor faults and major faults are present too, the
-        kind that cost more time is chosen.
+        The order of preference is `wanted`, the profile's default metric, and the first metric in
+        `present`. That last choice has one exception. If it is minor faults, and `present` also has
+        major faults, the kind of fault that cost more time is chosen.
         """
         present = list(present)
         for metric in (wanted, self.metric):

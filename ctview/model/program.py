@@ -7,7 +7,10 @@ from dataclasses import dataclass, field, replace
 
 @dataclass
 class Program:
-    """One build of a program or library that has debug information."""
+    """A sampled executable or library, with the costs of its machine instructions.
+
+    The binary has debug information. A rebuilt binary at the same path is a different `Program`.
+    """
 
     path: str
     identity: str  # tells it from a later build at the same path

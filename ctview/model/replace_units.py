@@ -67,9 +67,10 @@ def _patched(costs: Costs, is_touched: Nodes, fresh: Links) -> Costs:
 
 
 def _exchange(links: Links, stays: Nodes, added: Links) -> None:
-    """Keeps the rows of `links` that `stays` selects, and appends the rows of `added`, in place.
+    """Removes some rows from `links`, and appends the rows of `added`, in place.
 
-    If a metric's self cost and total cost share one array, they still do afterwards.
+    The mask `stays` selects the rows to keep. If a metric's self and total columns share one array,
+    that array stays shared.
     """
     own, total = links.costs.own, links.costs.total
     twins = [metric for metric in own | added.costs.own if own.get(metric) is total.get(metric)]

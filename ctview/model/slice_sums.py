@@ -66,7 +66,10 @@ def rekeyed(piece: Slices, keys: Sequence[int], factor: float) -> Slices:
 
 
 def clipped(rows: Rows, start: float, end: float) -> Slices:
-    """Returns the rows cut to a time range, with their values scaled to the part that is left."""
+    """Clips each row's time interval to the range from `start` to `end`, and returns the rows.
+
+    Values shrink in proportion: a row that is half inside the range keeps half of its value.
+    """
     opens, closes = np.clip(rows.start, start, end), np.clip(rows.end, start, end)
     values = rows.value * rows.share_within(start, end)
     return _as_slices(rows._replace(start=opens, end=closes, value=values))
@@ -124,7 +127,11 @@ def _as_slices(rows: Rows) -> Slices:
 
 
 def _merged(rows: Rows, *labels: Nodes) -> Slices:
-    """Adds up the rows that have the same process, thread, `key` and value in each of `labels`."""
+    """Merges matching rows into one row, and sums their values.
+
+    Rows match if they agree in process, thread, `key` and all `labels`. Each of `labels` is an
+    extra column to group by.
+    """
     if not len(rows.value):
         return Slices()
     keys = (rows.key, rows.tid, rows.pid, *labels)
@@ -143,15 +150,19 @@ def _merged(rows: Rows, *labels: Nodes) -> Slices:
 
 
 def by_node(activity: Activity, rows: Rows, values: Nodes, nodes: int) -> Nodes:
-    """Sums `values`, one for each of `rows`, by the stack node that each row belongs to."""
+    """Returns the sum of `values` for each call-tree node.
+
+    `values[i]` is added to the node that row `i` of `rows` belongs to. `nodes` is the number of
+    nodes in the tree.
+    """
     return np.bincount(np.asarray(activity.nodes)[rows.key], values, nodes).astype(float)
 
 
 def add_derived_metrics(profile: Profile, activity: Activity) -> None:
-    """Computes the metrics `stalled` and `resident_growth` for each call stack, in place.
+    """Adds the metrics `stalled` and `resident_growth` to each call stack of `profile`, in place.
 
-    `stalled` is time spent waiting with work to do, and `resident_growth` the rate at which
-    resident memory grew. The profile must still be under construction.
+    `stalled` is the time during which a thread had work to do but did not run. `resident_growth` is
+    the rate at which resident memory grew. The profile must still be under construction.
     """
     stacks, derived = profile.stacks, {}
     own = {metric: np.asarray(costs) for metric, costs in stacks.own.items()}

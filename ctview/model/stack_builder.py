@@ -44,7 +44,11 @@ class StackTree:
         return copy
 
     def stacks(self) -> tuple[Stacks, Ints]:
-        """Returns the stacks in preorder, and each tree node's index in them."""
+        """Converts this tree to `Stacks`, which stores the nodes in preorder.
+
+        Returns the `Stacks`, and a column that maps each node id of this tree to its preorder
+        index.
+        """
         from ctview.model.stack_order import in_preorder  # numpy
 
         return in_preorder(self._nodes.keys(), self._own)

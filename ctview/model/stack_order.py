@@ -44,7 +44,11 @@ def in_preorder(
 
 
 def _leaps(parents: Nodes) -> Iterator[tuple[Nodes, Nodes]]:
-    """Yields nodes paired with their ancestors 1 level up, then 2, 4 and 8 levels up, and so on."""
+    """Yields pairs of parallel arrays, (nodes, ancestors), for ever greater distances.
+
+    In the first pair, each ancestor is 1 level above its node. The distance then doubles with each
+    pair. A node is left out once it has no ancestor that far up.
+    """
     above = parents.copy()
     nodes = np.flatnonzero(above >= 0)
     while len(nodes):

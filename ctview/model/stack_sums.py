@@ -58,8 +58,9 @@ class Forest:
         return totals
 
     def enclosing(self, nodes: Nodes) -> Nodes:
-        """For each of the sorted `nodes`, returns the index of its nearest ancestor among them, or
-        -1.
+        """Finds each node's nearest ancestor that is also in `nodes`, which must be sorted.
+
+        Returns the ancestors as indexes into `nodes`. A node with no such ancestor gets -1.
         """
         return parents(np.searchsorted(nodes, nodes + self.size[nodes]))
 
@@ -129,9 +130,10 @@ class Forest:
         return found
 
     def own(self, nodes: Nodes) -> dict[str, Nodes]:
-        """Returns the self costs of the sorted `nodes`, by metric.
+        """Maps each metric to the self costs of `nodes`, which must be sorted.
 
-        A node's self cost is its total minus the totals of the given nodes that are nested in it.
+        Here a node's self cost excludes only those descendants that are also in `nodes`. The cost
+        of any other descendant stays with the node.
         """
         enclosing, costs = self.enclosing(nodes), {}
         for metric in self.stacks.own:

@@ -38,7 +38,10 @@ class Stacks:
 
 
 def joined_stacks(pieces: Iterable[Stacks], metrics: Iterable[str]) -> Stacks:
-    """Concatenates several `Stacks`, which must have these metrics and no inlined calls."""
+    """Concatenates several `Stacks` into one.
+
+    Each piece must have all of `metrics`. No piece may contain inlined calls.
+    """
     whole = Stacks(own={metric: floats() for metric in metrics})
     for piece in pieces:
         for name in ("entry", "up", "size", "unit", "count"):

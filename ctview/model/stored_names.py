@@ -33,10 +33,10 @@ class NameSource(NamedTuple):
 
 
 def may_quote_a_path(names: Sequence[bytes]) -> list[bool]:
-    """Returns for each name whether it may differ between two builds of the same code.
+    """Returns, for each name, whether the name might differ between two builds of the same code.
 
-    That is so if it may contain a lambda's source position, or the suffix of a function that the
-    compiler cloned, such as `.constprop.0`.
+    Two things can differ: a lambda's source position, and the suffix of a compiler-made clone, such
+    as `.constprop.0`. The test is rough: it looks for a dot or ` at ` in the name.
     """
     dot = ord(".")  # `in` is several times quicker with a number than with bytes
     return [dot in name or name.find(b" at ") >= 0 for name in names]
@@ -129,10 +129,11 @@ class StoredNames(Sequence[str]):
             yield [contents[n][row] for n, row in zip(numbers.tolist(), rows.tolist(), strict=True)]
 
     def quoting_paths(self) -> dict[int, str]:
-        """Returns the row names that may contain a file path, by row id, and some others too.
+        """Returns a dict from row id to name, which covers every name that might contain a file
+        path.
 
-        Every name that is in memory is returned. A name on disk is returned only if
-        `may_quote_a_path` is true for it.
+        The dict has other names too, because all in-memory names are included. A name on disk is
+        included only if `may_quote_a_path` is true for that name.
         """
         found = dict(enumerate(self.first)) | dict(enumerate(self._appended, self._stored_end))
         if (marked := self.source.marked) is not None:

@@ -13,9 +13,10 @@ PAGE_FAULTS = "page-faults"  # minor and major ones together
 
 
 class Spread(NamedTuple):
-    """How much a total varied between repeated runs, when the total shown is their mean.
+    """The variation of one metric's total across repeated runs.
 
-    It holds the number of runs and the relative standard deviation.
+    It holds the number of runs and the relative standard deviation. The profile itself holds the
+    mean of the runs.
     """
 
     runs: int

@@ -164,7 +164,11 @@ def _costs(
 
 
 def _self_costs(tree: Nested, view: Nodes, entries: int) -> Nodes:
-    """Returns each row's self time: its time minus that of nested events of the same table."""
+    """Returns the self time of each table row.
+
+    An event's self time excludes only the nested events that belong to the same table. `view` has
+    the table number of each node of `tree`. `entries` is the number of rows.
+    """
     order = np.argsort(view, kind="stable")
     offset = view[order].astype(np.int64) * (len(order) + 1)
     parent = parents(np.searchsorted(offset + order, offset + tree.stop[order]))

@@ -14,7 +14,10 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 def column(values: Sequence[object], code: str = "q") -> Nodes:
-    """Returns the values as a read-only array, twice as fast as numpy's own conversions."""
+    """Converts `values` to a read-only numpy array. `code` is the `struct` code of the item type.
+
+    This is twice as fast as numpy's own conversions.
+    """
     return np.frombuffer(struct.Struct(f"{len(values)}{code}").pack(*values), code)
 
 
@@ -26,6 +29,9 @@ def numbered(keys: Iterable[Key]) -> tuple[list[Key], Nodes]:
 
 
 def labelled(labels: Iterable[str]) -> tuple[list[str], Nodes]:
-    """Numbers distinct labels as `numbered` does, but gives the empty label the position -1."""
+    """Returns the distinct non-empty labels, and the index of each of `labels` in that list.
+
+    An empty label gets the index -1. For example, `["a", "", "a"]` gives `["a"]` and `[0, -1, 0]`.
+    """
     distinct, positions = numbered(chain([""], labels))
     return distinct[1:], positions[1:] - 1

@@ -66,7 +66,11 @@ def _finished(table: EventTable, trace: Trace) -> EventTable:
 
 
 def _salvage(data: bytes, skipped: int, name: str, warnings: list[str]) -> tuple[Trace, bool]:
-    """Returns what can be read of a damaged trace, and whether its end is missing."""
+    """Decodes as much as possible of a damaged trace's JSON, `data`.
+
+    Returns the decoded trace, and whether the end of the trace is missing. `skipped` is the number
+    of bytes that were already decoded and removed from `data`.
+    """
     try:
         return _decode(data, warnings), False
     except msgspec.ValidationError as error:

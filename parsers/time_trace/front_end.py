@@ -25,7 +25,10 @@ _BY_KIND = {kinds.INSTANTIATION: _TEMPLATES, kinds.CONSTEXPR: _CONSTANTS}
 
 
 def front_end_times(spans: Spans) -> dict[str, float]:
-    """Returns the microseconds of each kind of front-end work. Parsing gets the remainder."""
+    """Maps each kind of front-end work, such as IR generation, to its time in microseconds.
+
+    Front-end time that belongs to no other kind counts as parsing.
+    """
     front = spans.of(kinds.FRONT_END)
     front = front[outermost(spans.start[front], spans.end[front])]
     whole = max(spans.totals.get("Frontend", 0), int((spans.end - spans.start)[front].sum()))
@@ -55,7 +58,10 @@ def _number_of(event: str) -> int:
 
 
 def _times(start: Nodes, end: Nodes, work: Nodes) -> tuple[list[float], list[float]]:
-    """Returns the self time and the inclusive time of each kind of front-end work."""
+    """Returns two lists, indexed by kind of front-end work: self times and inclusive times.
+
+    `work[i]` is the kind of the event that lasts from `start[i]` to `end[i]`.
+    """
     # Spans are written as they end, so this drops most that lie directly in one of their kind.
     kept = np.ones(len(start), np.bool_)
     kept[:-1] = (work[:-1] != work[1:]) | (start[:-1] < start[1:]) | (end[:-1] > end[1:])

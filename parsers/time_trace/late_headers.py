@@ -1,16 +1,17 @@
-"""Repairs the header times in traces of Clang before 19, which can end a header's span late.
+"""Repairs the header times in traces from Clang 18 and older.
 
-A span is a timed event in the trace. Clang keeps one stack of open spans, and always ends the top
-one. If a header's last declaration has a span, that span is still open when the lexer looks ahead
-into the next header. Each span then gets the end time of another (LLVM issue 56554).
+Those versions can end a header's span too late. A span is a timed event in the trace. Clang keeps
+one stack of open spans, and always ends the top one. A header's last declaration may have a span of
+its own. That span is still open when the lexer looks ahead into the next header. Each span then
+gets the end time of another span (LLVM issue 56554).
 
 For example, a.h ends with such a declaration, b.h is included next, and b.h starts by including
-c.h. Then the span of a.h lasts until b.h ends, the span of b.h lasts until c.h ends, and the span
+c.h. Then the span of a.h lasts until b.h ends, and the span of b.h lasts until c.h ends. The span
 of c.h ends at once, so it is usually too short to be written. If the `#include` of b.h follows a
-template in the same file, it is the template's span that lasts until b.h ends.
+template in the same file, the template's span lasts until b.h ends.
 
-All start times are right. The end times are right too, but attached to the wrong spans, and the
-source files show which span each belongs to.
+All start times are right. The end times are right too, but are attached to the wrong spans. The
+source files show which span each end time belongs to.
 """
 
 from __future__ import annotations
@@ -43,8 +44,9 @@ _FAULT = "Clang before 19 can add a header's time to the header included before 
 
 @dataclass(eq=False)
 class _Inclusion:
-    """One inclusion of a file, with its start and end in microseconds, and the files it
-    included.
+    """A node of the include tree: one inclusion of the file `path`.
+
+    `start` and `end` are in microseconds. `children` has the files that this file included.
     """
 
     path: str
@@ -59,7 +61,10 @@ class _Inclusion:
         return self.children[-1]
 
     def below(self) -> Iterator[_Inclusion]:
-        """Yields the nested inclusions in the order in which they end, as Clang writes them."""
+        """Yields all headers below this inclusion, each after the headers that it includes.
+
+        Clang writes the events to the trace in this same order.
+        """
         for child in self.children:
             yield from child.below()
             if child.template is None:
@@ -105,10 +110,10 @@ def repair_headers(spans: Spans, trace: str, folder: str | None) -> list[str]:
 
 
 def _as_written(spans: Spans) -> _Inclusion | None:
-    """Returns the tree of header inclusions as the trace records it, before any repair.
+    """Returns the tree of header inclusions that the trace records, before any repair.
 
-    Returns None if the trace has no inclusions. It also does so if the inclusions are nested too
-    deeply, or are not on the main thread.
+    Returns None in three cases: the trace has no inclusions, they are nested too deeply, or one of
+    them is not on the main thread.
     """
     templates = spans.named("ParseTemplate")
     templates = templates[spans.end[templates] - spans.start[templates] >= _SHORTEST]
@@ -147,12 +152,13 @@ class _Repair:
         self.warnings: list[str] = []
 
     def fill(self, span: _Inclusion, parent: _Inclusion | None, current: _Inclusion | None) -> None:
-        """Adds to the repaired include tree the headers that `parent` included during `span`.
+        """Repairs one node of the trace's faulty include tree, `span`.
 
-        `span` is one inclusion as the faulty trace records it. Its time may really cover several
-        headers, and `current` is the first of those. `current` is None in one case: the trace
-        labels `span` as `parent` itself, but its time is that of the first header that `parent`
-        includes.
+        The time of `span` may really cover several headers that the file `parent` included. This
+        method adds those headers to the repaired tree. `current` is the first of them.
+
+        `current` is None in one case: the trace gives `span` the name of `parent`, but the recorded
+        time belongs to the first header that `parent` includes.
         """
         waiting = span.children[::-1]
         while waiting:
@@ -216,10 +222,11 @@ class _Repair:
     def _follows(
         self, header: str, current: _Inclusion | None, parent: _Inclusion, is_late: bool
     ) -> bool:
-        """Returns whether the file `parent` includes `header` on a later line than `current`.
+        """Returns whether the `#include` of `header` follows that of `current` in the file
+        `parent`.
 
-        If the source of `parent` cannot be read, `is_late` is returned as a guess. It says whether
-        Clang may have recorded the end of the header `current` too late.
+        If the source of `parent` cannot be read, the method guesses by returning `is_late`.
+        `is_late` is true if Clang might have recorded the end of the header `current` too late.
         """
         if not self._sources.text(parent.path):
             return is_late
@@ -227,7 +234,12 @@ class _Repair:
         return bool(line and line.line > self._last_line(current, parent))
 
     def _last_line(self, current: _Inclusion | None, parent: _Inclusion) -> int:
-        """Returns the last line of `parent` that the compiler is known to have reached, or 0."""
+        """Returns the last line number that the compiler is known to have reached in the file
+        `parent`.
+
+        `current` is the header that `parent` included most recently. If `current` is None, the last
+        child of `parent` is used. Returns 0 if no line is known.
+        """
         last = current or next(reversed(parent.children), None)
         line = self._line_of(last.path, parent.path) if last else None
         return max(line.line if line else 0, parent.line)
@@ -237,8 +249,9 @@ class _Repair:
     ) -> int | None:
         """Returns the line number of the `#include` that directly follows a template's declaration.
 
-        `template` is the template's name, and `reading` the file to search. Returns None if there
-        is no such line.
+        `template` is the template's name, and `reading` is the file to search. `later` has the
+        trace events still to be processed, with the next one last. Returns None if there is no such
+        line, or if the next event is for the same template.
         """
         if not (text := self._sources.text(reading.path)):
             return None
@@ -280,10 +293,10 @@ class _Repair:
         return False
 
     def _unseen(self, lines: Iterator[IncludeLine]) -> Iterator[IncludeLine]:
-        """Yields those of the `#include` `lines` whose header is missing from the trace.
+        """Yields each `#include` line in `lines` whose header is missing from the trace.
 
-        Headers that the compile had already included are skipped. It stops at the first other
-        header that is in the trace.
+        A line is skipped if the compile had already included its header. Iteration stops at the
+        first new header that does appear in the trace.
         """
         while self._finished:
             self._reached.add(os.path.basename(path := self._finished.pop()))
@@ -298,10 +311,10 @@ class _Repair:
     def _includer_of(
         self, header: str, parent: _Inclusion, current: _Inclusion | None
     ) -> str | None:
-        """Finds the intermediate header through which the file `parent` includes `header`.
+        """Returns the path of a header X such that `parent` includes X, and X includes `header`.
 
-        Only headers that are missing from the trace are considered, and only if `parent` includes
-        them after the header `current`. Returns the path of the intermediate header, or None.
+        X must be missing from the trace. In the file `parent`, the `#include` of X must come after
+        that of the header `current`. Returns None if there is no such X.
         """
         if not (text := self._sources.text(parent.path)):
             return None
@@ -314,11 +327,12 @@ class _Repair:
         return None
 
     def _place_below(self, span: _Inclusion, host: _Inclusion) -> bool:
-        """Attaches the header `span` to the file that really included it, in the repaired tree.
+        """Finds the file that really included the header `span`, and makes `span` that file's
+        child.
 
-        That file is `host`, or a header that `host` includes directly or indirectly. The trace does
-        not show the link, because that file's event ended too early or is missing. Returns whether
-        such a file was found.
+        The search covers `host` and headers below `host` in the repaired tree. The trace does not
+        show the true includer, because the includer's event ended too early or is missing. Returns
+        whether an includer was found.
         """
         last_read = [host]
         while last_read[-1].children:
@@ -340,10 +354,10 @@ class _Repair:
     def _read_unseen(
         self, current: _Inclusion | None, parent: _Inclusion, until: int
     ) -> str | None:
-        """Returns the path of a header that the file `parent` included, but that the trace omits.
+        """Finds a header that the compiler read but the trace omits, and returns its path or None.
 
-        The header must be the next one after `current`, and must have been read before the time
-        `until`. Returns None if there is no such header.
+        The file `parent` must include that header directly after the header `current`. The compiler
+        must have read it before the time `until`, in microseconds.
         """
         left = until - (current or parent).busy_until
         if left < _SHORTEST or (current and not self._may_include(parent, current.path)):
@@ -377,11 +391,13 @@ class _Repair:
         span: _Inclusion,
         child: _Inclusion | None,
     ) -> _Inclusion:
-        """Adds the header `hidden`, which the trace omits, to the repaired tree after `current`.
+        """Adds the header `hidden` to the repaired include tree, and returns the new node.
 
-        The time at which `current` ends and `hidden` starts is estimated. It is no later than the
-        start of `child`, the first file that `hidden` includes. If `child` is None, it is no later
-        than the end of `span`. Returns the new node for `hidden`.
+        The trace omits `hidden`. The node becomes a child of `parent`, after the header `current`.
+
+        The moment when `current` ends and `hidden` starts is an estimate. `child` is the first file
+        that `hidden` includes, so the moment is no later than `child.start`. If `child` is None,
+        the moment is no later than `span.end`.
         """
         moment = max(parent.busy_until, span.start)
         if current:
@@ -395,9 +411,10 @@ class _Repair:
     ) -> int:
         """Estimates when the header `first` ended and the header `second` began, in microseconds.
 
-        Trace events that name a declaration or position in either header narrow down the time
-        range. The remaining range is divided in proportion to the amount of code in the two
-        headers.
+        The result is no later than `latest`. Some trace events name a declaration or position in
+        one of the two headers, and these events narrow down the possible range. The rest of the
+        range is split in proportion to the amount of code in each header. `child` is the first file
+        that `second` includes, or None. Code after that `#include` is not counted.
         """
         spans, earliest = self._spans, first.busy_until
         before, after = self._sources.text(first.path), self._sources.text(second)

@@ -9,7 +9,10 @@ from ctview.model.preorder import parents
 
 
 class Tree(NamedTuple):
-    """Nested spans in preorder: node `n` holds the nodes up to `stop[n]`."""
+    """A tree of nested time intervals, stored in preorder.
+
+    The subtree of node `n` is the nodes `range(n, stop[n])`.
+    """
 
     span: Nodes  # which of the given spans each node is
     stop: Nodes

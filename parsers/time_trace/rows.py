@@ -93,9 +93,9 @@ def constants(spans: Spans) -> Rows:
 
 
 def new_passes(spans: Spans) -> Nodes:
-    """Returns the indexes of the events for passes that LLVM's new pass manager ran.
+    """Returns the indexes of the trace events that time a pass of LLVM's new pass manager.
 
-    Unlike those of the legacy pass manager, each such event is named after its pass.
+    The name of such an event is the name of the pass. That is not so with the legacy pass manager.
     """
     unknown = spans.of(kinds.UNKNOWN)
     hosts = np.concatenate((spans.of(kinds.BACK_END), spans.named("LTO")))
@@ -117,8 +117,8 @@ def passes(spans: Spans, new: Nodes) -> Rows:
 def functions(spans: Spans, new: Nodes, modules: set[str]) -> Rows:
     """Returns a table row for each function that LLVM optimized.
 
-    A function's time comes from the trace events of passes, and also from those of the pass
-    managers around them. Most single passes are too short to appear in the trace. `new` has the
+    Most single passes are too short to appear in the trace. So a function's time is taken from the
+    events of the enclosing pass managers as well as from the events of passes. `new` has the
     indexes of the events from LLVM's new pass manager.
     """
     is_chosen = spans.kind == kinds.CONTAINER

@@ -89,7 +89,11 @@ class Spans:
         return np.flatnonzero((self.name == self._code(name)) & self.real)
 
     def details(self, positions: Nodes) -> tuple[list[str], Nodes]:
-        """Returns the distinct `detail` texts of some spans, and each span's index among them."""
+        """Returns the distinct `detail` texts of the events with the indexes `positions`.
+
+        The second item of the result has, for each of those events, the index of its text in the
+        list.
+        """
         return numbered(self.each_detail(positions))
 
     def each_detail(self, positions: Nodes) -> list[str]:

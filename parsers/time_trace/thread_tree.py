@@ -41,12 +41,12 @@ def extent(spans: Spans) -> tuple[int, int] | None:
 def nested(
     spans: Spans, chosen: Nodes, entry: Nodes, phases: int, run: tuple[int, int], notes: list[str]
 ) -> Nested:
-    """Builds one tree from the trace events with the indexes `chosen`, across all threads.
+    """Builds one tree from the trace events of all threads.
 
-    `entry` has the table row id of each chosen event. `chosen` must start with the events for
-    compiler phases, such as the front end, and `phases` is the number of those. `run` is the start
-    and end of the compile. If two events have the same start and end, the one earlier in `chosen`
-    is the parent. Warnings are appended to `notes`.
+    `chosen` has the indexes of the events to use, and `entry` has each one's table row id. The
+    first `phases` items of `chosen` must be the compiler phases, such as the front end. `run` is
+    the start and end of the compile. If two events have the same start and end, the one earlier in
+    `chosen` is the parent. Warnings are appended to `notes`.
     """
     start, end = np.clip(spans.start[chosen], *run), np.clip(spans.end[chosen], *run)
     edges = np.sort(np.concatenate((start[:phases], end[:phases], [run[1], run[1] + 1])))
@@ -88,10 +88,11 @@ def _joined(groups: list[Nodes], trees: list[Tree]) -> Tree:
 
 
 def _adopted(whole: Nested, workers: Nested, host: Nodes, notes: list[str]) -> Nested:
-    """Returns the main thread's tree of events, `whole`, with those of worker threads inserted.
+    """Inserts the worker threads' events into the main thread's tree, and returns the new tree.
 
-    `host[n]` is the node of `whole` under which the worker event `n` goes. If the events under one
-    such node together exceed its self time, their durations are scaled down to fit.
+    `whole` is the main thread's tree. Event `n` of `workers` goes under the node `host[n]` of
+    `whole`. The events inserted under a node may add up to more than that node's self time. Their
+    durations are then scaled down to fit.
     """
     length = len(whole.entry)
     is_top = parents(workers.stop) < 0

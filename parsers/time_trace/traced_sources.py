@@ -53,11 +53,17 @@ class SourceText:
             self._first_lines[file_name(include)] = include
 
     def line_naming(self, header: str) -> IncludeLine | None:
-        """Returns the first `#include` line that has the header's file name."""
+        """Returns the first `#include` line that names `header`, or None if there is none.
+
+        Only file names are compared, so `<sys/a.h>` matches `lib/a.h`.
+        """
         return self._first_lines.get(header.rpartition("/")[2])
 
     def code_size(self, after: int = 0, before: int | None = None) -> int:
-        """Returns how many characters of code lie between two lines."""
+        """Returns the number of characters of code from line `after + 1` through line `before`.
+
+        If `before` is None, the count runs to the end of the file.
+        """
         sizes = self._outline[0]
         last = len(sizes) - 1
         return sizes[last if before is None else min(before, last)] - sizes[min(after, last)]
@@ -75,7 +81,7 @@ class SourceText:
 
     @property
     def ends_in_template(self) -> bool:
-        """Whether its last declaration is a template of a function or of a variable."""
+        """Whether the file's last declaration is a function template or a variable template."""
         return _is_template(self._outline[1])
 
     @cached_property
@@ -94,7 +100,7 @@ class SourceText:
 
     @property
     def ends_in_plain_declaration(self) -> bool:
-        """Whether its last declaration is of a function, a variable or a class."""
+        """Whether the last declaration in the file declares a function, a variable or a class."""
         return bool(_PLAIN_DECLARATION.match(self._outline[1]))
 
     @cached_property
@@ -103,10 +109,10 @@ class SourceText:
 
     @cached_property
     def _outline(self) -> tuple[list[int], str]:
-        """A pair: running totals of the file's characters of code, and its last declaration.
+        """The pair (sizes, declaration) for this file.
 
-        The totals have one item for each line, after a leading 0. In the declaration's text,
-        everything in braces is replaced by a placeholder.
+        `sizes[n]` is the number of characters of code in the first `n` lines. `declaration` is the
+        text of the file's last declaration, with a placeholder for everything in braces.
         """
         code = self._code()
         sizes = list(accumulate(map(len, map(str.strip, code.split("\n"))), initial=0))
@@ -173,7 +179,10 @@ class TracedSources:
 
     @property
     def is_on_this_machine(self) -> bool:
-        """Whether the compile's own sources are on this machine, and not only system headers."""
+        """Whether any of the project's own source files or headers can be found on this machine.
+
+        System headers do not count.
+        """
         own = [path for path in self._headers if not is_installed(path)]
         return bool(self.main) or any(map(self.text, own))
 
@@ -232,9 +241,11 @@ def _likely_sources(trace: str) -> list[str]:
 
 
 def _folder_with(trace: str, paths: Sequence[str]) -> str | None:
-    """Returns the ancestor folder of the file `trace` in which the most of `paths` exist.
+    """Returns the folder to which the relative `paths` most likely refer.
 
-    `paths` are relative, and only the first eight are tried. Returns None if none of them is found.
+    Each ancestor folder of the file `trace` is a candidate. The winner is the folder in which the
+    largest number of `paths` exist. Only the first eight paths are tried. Returns None if no path
+    is found in any folder.
     """
     best, most = None, 0
     for folder in map(str, PurePath(os.path.abspath(trace)).parents):

@@ -63,8 +63,8 @@ class Cache:
     def get(self, sources: Sequence[InputFile]) -> Record | None:
         """Returns the cached parse result for these files, or None if there is no valid one.
 
-        A result is invalid once an input file, or another file that was consulted for it, has
-        changed.
+        A result becomes invalid when an input file changes. It also becomes invalid when any other
+        file used to compute it changes, such as a scanned header.
         """
         if not self._old or not (place := self._old_index.get(key := _key(sources))):
             return None
@@ -173,10 +173,11 @@ def _key(sources: Sequence[InputFile]) -> bytes:
 
 
 def _location_of(names: Sequence[str]) -> object:
-    """Returns the value from which the cache file for the input paths `names` is named.
+    """Returns a value that identifies the inputs' location. It determines the cache file's name.
 
-    It is a pair: the inputs' common absolute path, and the first input's folder as the user typed
-    it. If the working directory no longer exists, it is `names` itself.
+    The value is a pair: the common absolute path of the input paths `names`, and the first input's
+    folder as the user typed it. If the working directory no longer exists, `names` is returned
+    instead.
     """
     try:
         return os.path.commonpath(list(map(os.path.abspath, names))), os.path.dirname(names[0])

@@ -29,11 +29,11 @@ _CHUNK = 1 << 18  # checked while it is still in the processor's cache
 
 @dataclass
 class Record:
-    """The result of parsing some files, as the cache stores it and as a worker returns it.
+    """The result of parsing some files. Workers return it, and the cache stores it.
 
-    `reading` has the profiles and error messages. `traces` may have the bulky data of each Clang
-    trace, packed into bytes: its full stacks, and its tables of templates, instantiations and
-    functions. The profile in `reading` then lacks that data.
+    `reading` has the profiles and error messages. A Clang trace's stacks and its template,
+    instantiation and function tables may be packed into bytes. Packed data is in `traces`, and is
+    missing from the profile in `reading`.
     """
 
     reading: Reading

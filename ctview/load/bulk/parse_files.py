@@ -1,4 +1,4 @@
-"""Parses many files in parallel: in this process, and in one worker for each other core."""
+"""Parses many files in parallel. This process uses one core, and each other core gets a worker."""
 
 from __future__ import annotations
 

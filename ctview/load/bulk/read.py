@@ -103,9 +103,9 @@ def _merged(
 ) -> Record:
     """Merges the parse results of all input files into one.
 
-    Each Clang trace has its stacks and largest tables packed into bytes, and these normally stay
-    packed. The exception is when an input of another kind also has stacks, or a table of templates,
-    instantiations or functions. Then all traces are unpacked before the merge.
+    The stacks and largest tables of each Clang trace arrive packed into bytes, and normally stay
+    packed. But an input that is not packed may also have stacks, or a table of templates,
+    instantiations or functions. In that case all traces are unpacked before the merge.
     """
     traces: list[PackedTrace] = []
     misfits: list[Record] = []

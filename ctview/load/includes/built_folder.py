@@ -180,7 +180,7 @@ class _BuiltObjects:
             )
 
     def _is_current(self, output: str) -> bool:
-        """Returns False for an object file that the build's rules no longer make."""
+        """Returns False if the object file `output` is stale: no rule of the build makes it now."""
         return output in self._declared or not output.startswith(tuple(self._tops))
 
 

@@ -27,10 +27,10 @@ class FilesRead(NamedTuple):
 
 
 class DependencyLists:
-    """Finds the files that each compile with a Clang trace read, in `.d` files or `.ninja_deps`.
+    """Looks up which files a compile read, using the build's `.d` files or `.ninja_deps`.
 
-    The constructor takes a function, `changed_at`. Given a path, it must return the modification
-    time, or None if the path is not a regular file.
+    The compile must have a Clang trace. The constructor takes a function, `changed_at(path)`. That
+    function must return the file's modification time, or None if `path` is not a regular file.
     """
 
     def __init__(self, changed_at: Callable[[str], float | None]) -> None:
@@ -81,8 +81,10 @@ class DependencyLists:
                     yield folder, names, time
 
     def _working_directory(self, stem: str, target: str, source: str) -> str | None:
-        """Returns the compile's working directory: the one that the depfile's paths are relative
-        to.
+        """Infers the compile's working directory, or returns None if no folder fits.
+
+        `stem` is the object file's absolute path without its extension. `target` and `source` are
+        paths from the `.d` file, and may be relative to the working directory.
         """
         stems = stem, stem.replace("/.libs/", "/")
         folders = list(map(str, PurePath(stem).parents))
@@ -100,9 +102,9 @@ def _is_source(path: str, unit: Unit) -> bool:
 
 
 def plain_path(folder: str, name: str) -> str:
-    """Returns a normalized absolute path.
+    """Joins `folder` and `name` into a normalized absolute path.
 
-    Symbolic links are resolved only where `..` follows one.
+    Symbolic links are normally kept. They are resolved only if the path has a `..` after a link.
     """
     path = os.path.join(folder, name).replace("\0", "")
     plain = os.path.normpath(path)

@@ -40,9 +40,9 @@ class TracedIncludes:
     def __init__(self, progress: Progress, scans: Scans, *, only_certain: bool = False) -> None:
         """Prepares to scan source files for `#include` lines.
 
-        `scans` caches the lines of each file that was already scanned, and new scans are added to
-        it. By default, ctview estimates whether a line under an `#if` was reached. With
-        `only_certain`, such lines are left out.
+        `scans` caches the `#include` lines of each scanned file, and this object adds to that
+        cache. By default, ctview estimates whether the compiler reached an `#include` inside an
+        `#if`. With `only_certain`, every `#include` inside an `#if` is left out.
         """
         self._scans, self._only_certain = scans, only_certain
         self.stamps: dict[bytes, tuple[int, ...]] = {}

@@ -1,8 +1,8 @@
-"""Estimates which `#include` lines a compile reached, from its list of dependencies.
+"""Estimates which `#include` lines a compile reached, from the compile's dependency list.
 
-No `#if` is evaluated. The list has the files in the order in which the compiler read them. An
-`#include` line counts as reached if the compiler had read the named header by the time it finished
-the file that contains the line.
+No `#if` is evaluated. The list has the files in the order in which the compiler read them. Suppose
+that a.h has the line `#include "b.h"`. That line counts as reached if the compiler read b.h at any
+time before it finished a.h.
 """
 
 from __future__ import annotations
@@ -42,11 +42,14 @@ class ScannedLines:
                 self._named[path].update(headers)
 
     def reached(self, files: Sequence[str], unknown: Collection[str]) -> list[Directive]:
-        """Returns the `#include` directives that a compile reached, given the files that it read.
+        """Returns the `#include` directives that a compile reached.
 
-        `files` is in the order of reading, with the source file first. `unknown` has the files that
-        were deleted or changed since the compile. Their `#include` lines are ignored. If no line
-        names one of the headers, that header is treated as included at line 0 of the source file.
+        `files` lists the files that the compile read, in order, with the source file first.
+        `unknown` has the files that were deleted or changed since the compile. Their `#include`
+        lines are ignored.
+
+        A header in `files` may have no matching `#include` line. Such a header is treated as
+        included at line 0 of the source file.
         """
         parents, ends = self._nesting(files, unknown)
         place = {path: n for n, path in enumerate(files)}
@@ -126,8 +129,9 @@ class ScannedLines:
     def _searched_folders(self) -> set[str]:
         """Infers folders that must have been on the compiler's include path.
 
-        A folder is returned if it is the only way in which the compiler could have found one of the
-        headers that it read.
+        For example, the compiler read `/opt/inc/a.h`, and the only matching line is `#include
+        <a.h>`. Then `/opt/inc` is returned. A header that could have been found in several ways
+        adds no folder.
         """
         ways = defaultdict[str, set[str]](set)
         for includer, lines in self._scanned.items():
