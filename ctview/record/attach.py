@@ -1,4 +1,4 @@
-"""Attaches to a running process, to sample its counters and stacks, or follow its compilers."""
+"""Attaches to a running process, to sample its counters and stacks or to time its compile jobs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Samples a program that a build tool runs without compiling anything, as in `make bench`."""
+"""Profiles a program that a build tool starts when it has nothing to compile (`make bench`)."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _MOST_PROGRAMS = 4
 class BuildProgram:
     """Profiles the program that a build tool runs, if the tool compiles nothing (`make bench`).
 
-    Stack sampling starts only when a process other than a compiler gets busy. It stops if the
+    Stack sampling starts only when a process other than a compiler gets busy. Sampling stops if the
     command turns out to be a real build, so an ordinary build is not slowed.
     """
 
@@ -82,10 +82,10 @@ class BuildProgram:
     def in_place_of(self, built: Profile, patience: float | None) -> Profile:
         """Returns the profile to show for a build tool's run.
 
-        For a real build that is `built`, the profile of the build's jobs. If the tool only ran a
-        program, as in `make bench`, it is that program's profile instead. A row keeps its id from
-        one call to the next, even when the result switches between the two. `patience` limits the
-        seconds to wait for sampled addresses to be symbolized.
+        For a real build, this returns `built`, the profile of the build's jobs. If the tool only
+        ran a program, as in `make bench`, this returns the program's profile. A row keeps its id
+        from one call to the next, even when the result switches between the two profiles.
+        `patience` is the maximum number of seconds to wait for sampled addresses to be symbolized.
         """
         if not ((watch := self._shown()) or self._of_program):
             return built
@@ -149,9 +149,9 @@ class _ProgramWatch(Watch):
     def of_whole_run(self, whole: Values, patience: float | None) -> Profile:
         """Returns the sampled profile, with totals that include the cost before sampling began.
 
-        `whole` maps each metric to its measured total for the entire command. A total in the result
-        is raised to that value if it would be lower. `patience` limits the seconds to wait for
-        sampled addresses to be symbolized.
+        `whole` maps each metric to its measured total for the entire command. No total in the
+        result is lower than its value in `whole`. `patience` is the maximum number of seconds to
+        wait for sampled addresses to be symbolized.
         """
         profile = self.snapshot(patience)
         (unit,) = profile.units

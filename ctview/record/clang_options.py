@@ -35,10 +35,11 @@ _QUOTA_OPTION = re.compile(r"(^|,)(usr|grp)?j?quota")
 class TraceFolder:
     """A folder for Clang's -ftime-trace files, and for the configuration file that enables them.
 
-    Only one recording at a time can use the folder, and holds a lock on it. The folder is never
-    removed: a compile may start long after ctview has exited, and would fail if the configuration
-    file were missing. Instead, a background shell empties the configuration file and deletes the
-    traces when ctview exits or is killed.
+    A recording locks the folder, so that no other recording can use it at the same time.
+
+    When ctview exits or is killed, a background shell empties the configuration file and deletes
+    the traces. The folder itself is never removed. A compile may start long after ctview has
+    exited, and would fail if the configuration file were missing.
     """
 
     def __init__(self, home: Path, lock: int, loading: Loading) -> None:
@@ -147,10 +148,10 @@ def shows_its_free_space(folder: Path) -> bool:
 
 
 def guard_space(traces: Path, configuration: Path, is_over: threading.Event) -> None:
-    """Keeps Clang's -ftime-trace files from filling the disk, until `is_over` is set.
+    """Keeps Clang's -ftime-trace files from filling the disk. Runs until `is_over` is set.
 
-    If the files in `traces` exceed a tenth of the free space, tracing is turned off by emptying
-    Clang's `configuration` file. If the disk is nearly full, the traces are also deleted.
+    If the files in `traces` exceed a tenth of the free space, this empties Clang's `configuration`
+    file, which turns tracing off. If the disk is nearly full, this also deletes the traces.
     """
     traces_size = 0
     for check in count():

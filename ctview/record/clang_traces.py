@@ -100,8 +100,8 @@ class ClangTraces:
     def warning(self, cause: str) -> str | None:
         """Returns a warning that says how many Clang compiles have no -ftime-trace file, and why.
 
-        Returns None if no trace is missing. `cause` is the reason to give if no more specific one
-        was recorded.
+        Returns None if no trace is missing. The warning gives the first reason in `self.problems`,
+        or `cause` if there is none.
         """
         if not (missing := self.untraced()):
             return None
@@ -185,7 +185,7 @@ def _traceable(job: RecordedJob) -> Compile | None:
 
 
 def _was_written_by(path: str, job: RecordedJob) -> bool:
-    """Returns whether the PID in the trace file is that of one of the job's processes."""
+    """Returns whether the PID stored in the trace file belongs to one of the job's processes."""
     with suppress(OSError, ValueError):
         if os.path.isfile(path):
             with open(path, "rb") as file:
@@ -230,8 +230,8 @@ def _all_costs(part: Profile) -> list[Costs]:
 def _keep_wall_only(part: Profile, row: int) -> None:
     """Removes all metrics but wall time from `part`, the profile of one Clang trace.
 
-    It also clears the times of `row`, which is the row of the compiled source file. That row gets
-    its values from ctview's own measurement of the compile instead.
+    `row` is the index of the compiled source file's row. This clears even the wall time of that
+    row, because ctview's own measurement of the compile supplies the row's values.
     """
     part.units, part.formats, part.metrics = [Unit(None, {})], [], {"wall": "seconds"}
     for costs in _all_costs(part):

@@ -243,9 +243,9 @@ class Recording(Watch):
         return min(self._interval, max(0.1, self._now() / 20))
 
     def _time_the_exit(self) -> None:
-        """Records when the command exits.
+        """Waits for the command to exit, and stores the time of the exit.
 
-        It has its own thread, as the sampling thread may be busy.
+        This runs on its own thread, because the sampling thread may be busy.
         """
         self.child.wait()
         self._exit_time = self._now()

@@ -22,8 +22,8 @@ _LONGEST_SEARCH = 1.0  # seconds by which the listing may delay the build
 class EarlierState:
     """A snapshot of file modification times and .ninja_log files, taken before a build starts.
 
-    It covers the given folders and their subfolders. The scan stops after a second, and nothing is
-    known about folders that it did not reach.
+    The constructor scans the given folders and their subfolders for at most one second. The
+    snapshot lacks any folder that the scan did not reach.
     """
 
     def __init__(self, folders: Sequence[str]) -> None:
@@ -81,9 +81,10 @@ class EarlierState:
 
 
 def state_before(command: Sequence[str]) -> EarlierState | None:
-    """Records the file times in the folders that a build command is about to build in.
+    """Returns a snapshot of file modification times in a command's build folders.
 
-    Returns None if the command runs no known build tool, or asks for a clean or full rebuild.
+    Call this before the command runs. Returns None if the command runs no known build tool. Also
+    returns None if the command asks for a clean or a full rebuild.
     """
     words = list(command)
     if os.path.basename(words[0]).endswith("sh"):  # as in `sh -c LINE`

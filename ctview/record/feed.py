@@ -34,8 +34,8 @@ class Feed(Protocol):
     def snapshot(self, patience: float | None = None) -> Profile:
         """Returns the profile so far. A row has the same id in every snapshot.
 
-        `patience` limits the seconds to wait for sampled addresses to be resolved to functions and
-        lines. Samples that are not resolved by then are left for a later snapshot.
+        `patience` is the maximum number of seconds to wait for sampled addresses to be resolved to
+        functions and lines. Samples that are not resolved by then are left for a later snapshot.
         """
 
     def stop(self) -> None:

@@ -1,7 +1,7 @@
 """Hashes the inputs of compiles and links, to show which jobs differ between two recordings.
 
 The hashes of one compile or link are called its "fingerprint", and are saved in the profile. They
-must not reveal a secret such as `-DPASSWORD=...`. A full hash would: anyone who has the other
+must not reveal a secret such as `-DPASSWORD=...`. With a full hash, anyone who knows the other
 inputs could test guesses at the password. So a fingerprint has two digests:
 
 - The main digest leaves out macro values, the values of unknown options, and all quoted text.
@@ -145,10 +145,10 @@ def _digest(parts: Iterable[bytes]) -> str:
 
 
 def _value_marks(argument: Argument) -> bytes:
-    """Returns two short hashes of a compiler argument, such as `-DNAME=value`, joined.
+    """Returns four bytes that detect most changes to a compiler argument such as `-DNAME=value`.
 
-    One covers the text before the first `=`, and the other the text after it. They have enough bits
-    to detect most changes, but too few to reveal a secret value.
+    Two bytes are a hash of the text before the first `=`. The other two are a hash of the text
+    after the `=`. The hashes are too short to reveal a secret value.
     """
     name, _, value = os.fsencode(argument.value or argument.option).partition(b"=")
     return value_mark(name) + value_mark(value)

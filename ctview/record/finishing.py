@@ -57,7 +57,7 @@ class Finisher:
         self._speed = MachineSpeed()
 
     def follow(self, build: Build, epoch: float) -> None:
-        """Starts collecting Clang's traces and measuring the machine's speed while a build runs.
+        """Starts to collect Clang's traces and to measure the machine's speed during a build.
 
         `epoch` is the build's start as a Unix time.
         """
@@ -77,10 +77,10 @@ class Finisher:
         return [self._as_the_user_ran(job.compile) for job in jobs if job.compile]
 
     def completed(self, snapshot: Callable[[], Profile]) -> Profile:
-        """Returns the build's profile, with the results of the analysis so far added.
+        """Returns the build's profile, extended with the analysis results that are ready so far.
 
-        `snapshot` is called to get the profile. Clang's -ftime-trace data is added to it, and so is
-        the include graph once that is ready.
+        This calls `snapshot` to get the profile, and adds Clang's -ftime-trace data. It also adds
+        the include graph if the graph is ready.
         """
         graph = self._graph  # once the graph is set, the build's profile has all its entries
         with self._reading:
@@ -95,7 +95,7 @@ class Finisher:
         return with_includes(profile, graph)
 
     def hurry(self) -> None:
-        """Limits the analysis after the build to a few seconds. A second call cancels it at once.
+        """Limits the post-build analysis to a few seconds. A second call cancels the analysis.
 
         Call this on a signal such as Ctrl-C, whether or not the analysis has begun.
         """

@@ -1,7 +1,7 @@
 """Limits and reports the side effects of `--trace-during`.
 
-That option adds -ftime-trace to a build's Clang compiles even if ctview cannot verify that this
-leaves the build's output unchanged.
+Normally ctview adds -ftime-trace to a build's Clang compiles only after verifying that the build's
+output will not change. With `--trace-during`, ctview adds -ftime-trace regardless.
 """
 
 from __future__ import annotations
@@ -40,8 +40,8 @@ class Loading(Enum):
 def safest_loading(command: Sequence[str], environment: Mapping[str, str]) -> Loading | None:
     """Chooses how to make Clang load ctview's configuration file, which holds -ftime-trace.
 
-    Some ways of loading it make Clang skip its own configuration files. This returns a way that has
-    no such effect on any installed Clang, or None if there is none.
+    Some loading methods make Clang skip its own configuration files. This returns a method under
+    which no installed Clang skips them. Returns None if there is no such method.
     """
     if os.path.exists(user_config_path("clang")):
         return None
@@ -95,9 +95,10 @@ def _configuration_files(compile_: Compile) -> set[str]:
 
 
 def _installed_clangs(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[str]:
-    """Yields the Clang executables in PATH, and those that the command, CC or CXX names.
+    """Yields the paths of the Clang executables that a build might run.
 
-    Wrapper scripts are left out, because running them could have side effects.
+    This looks in PATH, in the words of `command`, and in the variables CC and CXX. Wrapper scripts
+    are left out, because running them could have side effects.
     """
     text = " ".join([*command, environment.get("CC", ""), environment.get("CXX", "")])
     names = set(re.split(r"[\s=;&]", text))

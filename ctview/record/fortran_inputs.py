@@ -1,4 +1,4 @@
-"""Finds and hashes the input files of Fortran compiles, which the preprocessor does not list."""
+"""Finds and hashes the input files of Fortran compiles. The preprocessor does not list them."""
 
 from __future__ import annotations
 
@@ -51,7 +51,10 @@ class FortranInputs:
 
 
 def _read(path: str) -> tuple[FileMarks, list[str]]:
-    """Returns the hashes of a Fortran file's code and strings, and the names that it includes."""
+    """Reads a Fortran file, and returns (hashes, file names).
+
+    The hashes cover the file's code and string literals. The names come from its `include` lines.
+    """
     text = Path(path).read_bytes()
     digest = hashlib.sha256(b" ".join(_QUOTED_OR_COMMENT.sub(b" ", text).split())).digest()
     strings = [piece for piece in _QUOTED_OR_COMMENT.findall(text) if not piece.startswith(b"!")]

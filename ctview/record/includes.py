@@ -104,10 +104,10 @@ class RecordedIncludes:
         return by_unit | self._fingerprints
 
     def warning(self, cause: str) -> str | None:
-        """Returns a warning that says how many compiles are missing from the include graph.
+        """Returns a warning that says how many compiles the include graph lacks, and why.
 
-        Returns None if none is missing. `cause` is the reason to give if no more specific one was
-        recorded.
+        Returns None if no compile is missing. The warning gives a reason that `read` stored, or
+        `cause` if `read` stored none.
         """
         if not (missing := len(self.jobs) - len(self._builder.graph.units)):
             return None
@@ -125,7 +125,10 @@ class RecordedIncludes:
 
 
 def _reads_headers(job: RecordedJob) -> bool:
-    """Returns whether the job is a compile that belongs in the include graph, even if it failed."""
+    """Returns whether the job is a compile that belongs in the include graph.
+
+    The result does not depend on whether the compile succeeded.
+    """
     compiles = job.command.compiles
     return bool(job.command.file) and compiles[0].makes_code and has_includes(compiles[0])
 

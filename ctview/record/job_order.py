@@ -39,8 +39,8 @@ def complete_jobs(
 ) -> dict[int, str]:
     """Adds a finished build's critical path, `-j` limit and inferred exit statuses to its profile.
 
-    For a ninja build, returns a map from each job's index in `Profile.units` to the path of its
-    output in ninja's log. For another build the map is empty.
+    For a ninja build, returns {job's index in `Profile.units`: output path in ninja's log}. For any
+    other build tool, returns an empty dict. `epoch` is the build's start as a Unix time.
     """
     units = {job: build.builder.unit(job.unit) for job in build.jobs}
     for job, unit in units.items():
@@ -214,10 +214,10 @@ def needs_by_files(
 
 
 def outputs_of(job: RecordedJob, epoch: float) -> list[str]:
-    """Returns a job's output files.
+    """Returns a job's output files. `epoch` is the build's start as a Unix time.
 
-    For a tool other than a compiler or linker, these are the files on its command line that changed
-    while it ran.
+    The outputs of a tool other than a compiler or linker are guessed. A file counts if the tool's
+    command line names it and it changed during the job.
     """
     if job.command.kind is not Kind.TOOL:
         return [job.command.output] if job.command.output else []

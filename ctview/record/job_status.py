@@ -32,10 +32,11 @@ def distance(step: Unit, job: RecordedJob) -> float:
 def statuses_by_output(
     jobs: Sequence[RecordedJob], epoch: float, has_failed: bool
 ) -> dict[RecordedJob, str]:
-    """Infers the status of compiles and links whose exit status is unknown, from their outputs.
+    """Infers from their output files whether compiles and links succeeded. Returns {job: status}.
 
-    A job succeeded if its output file was newly written when it ended. Jobs for which there is no
-    evidence are left out.
+    This covers only jobs whose exit status is unknown. A job succeeded if it wrote its output file.
+    Jobs without any evidence are left out. `epoch` is the build's start as a Unix time, and
+    `has_failed` says whether the whole build failed.
     """
     linking_drivers = {job.members[0].parent for job in jobs if job.command.kind is Kind.LINK}
     statuses = {}
@@ -67,11 +68,11 @@ def statuses_by_log(
     """Infers the status of jobs from ninja's log, which lists only the steps that succeeded.
 
     Returns {job: status}, and leaves out the jobs whose status stays unknown. `logged` maps each
-    output path to its step in the log, timed from the start of the recording. `paired` maps the
-    same paths to the jobs that ctview saw.
+    output path to its step in the log. The steps' times count from the start of the recording.
+    `paired` maps the same paths to the jobs that ctview saw.
 
-    A job with no known output file was matched to a step only by its start and end times. If the
-    build failed and another job has similar times, that match is not trusted.
+    Some pairs are based only on start and end times, because the job's output file is unknown. Such
+    a pair is ignored if the build failed and an unpaired job ran at about the same time.
     """
     in_log = set(paired.values())
     unpaired = [job for job in jobs if job not in in_log and job.status in ("ok", None)]

@@ -1,4 +1,4 @@
-"""Merges GCC's and Clang's rows for the same template or function, in a build that uses both.
+"""Merges GCC's and Clang's rows for the same template or function, in a mixed-compiler build.
 
 Only GCC's rows have a source location, so Clang's rows are matched by name.
 """

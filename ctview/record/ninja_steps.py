@@ -21,15 +21,15 @@ _DYNDEP = re.compile(rb"dyndep *=")
 
 
 class NinjaSteps:
-    """Queries ninja for the commands that one build command could run. It builds nothing."""
+    """Asks ninja which commands a given ninja invocation could run, without building anything."""
 
     def __init__(self, call: NinjaCall, queries: ToolQueries) -> None:
         self._call, self._queries = call, queries
 
     def commands(self) -> list[str]:
-        """Returns the shell command of every step behind the build's targets.
+        """Returns the shell command of every step that the build's targets depend on.
 
-        Steps that are up to date, and so would not run, are included.
+        The list includes steps that are up to date and would not run.
         """
         answer = self._tool("commands", "--", *self._call.targets)
         if not answer.ok:
@@ -37,7 +37,10 @@ class NinjaSteps:
         return answer.output.split("\n")[:-1]
 
     def with_response_files(self, commands: list[str]) -> list[str]:
-        """Returns the commands with each `@file` that ninja generates replaced by its contents."""
+        """Returns the commands with ninja's response files expanded.
+
+        Each `@file` argument is replaced by the text that ninja would write to that file.
+        """
         wanted = {command for command in commands if " @" in command}
         if not wanted:
             return commands

@@ -94,10 +94,10 @@ def check_outputs(profile: Path | None, database: Path | None) -> None:
 
 
 def save_recording(profile: Profile, path: Path) -> None:
-    """Saves the profile to `path`, and keeps the previous profile there as `PATH.old`.
+    """Saves the profile to `path`. If `path` already holds a profile, that moves to `PATH.old`.
 
-    The previous profile may be empty, as after a build that had nothing to do. It then does not
-    replace an existing `PATH.old`.
+    An empty profile never replaces an existing `PATH.old`. A profile is empty if, for example, its
+    build had nothing to do.
     """
     _check_is_profile(path)  # the command may have made it since
     old = path.with_name(f"{path.name}.old")

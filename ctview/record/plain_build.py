@@ -41,7 +41,10 @@ _CCACHE_PASSES_THROUGH = {"disable": "true", "compiler": "", "path": "", "prefix
 
 
 def reason_to_trace_after(command: Sequence[str], environment: Mapping[str, str]) -> str | None:
-    """Returns why -ftime-trace must not be added to this build command, or None if that is safe."""
+    """Returns the reason why -ftime-trace must not be added to this build command.
+
+    Returns None if adding the option is safe.
+    """
     try:
         if call := ninja_call(command, environment):
             _check_ninja(call, environment)
@@ -75,7 +78,10 @@ def _check_ninja(call: NinjaCall, environment: Mapping[str, str]) -> None:
 
 
 def _first_programs(lines: list[str]) -> set[str]:
-    """Returns the first program of each shell line, skipping ccache, without a full parse."""
+    """Returns the program that each shell line starts with, judging only by the first words.
+
+    For `ccache clang -c a.c`, the program is `clang`.
+    """
     programs = set()
     for line in lines:
         first, _, rest = line.lstrip().partition(" ")
@@ -120,7 +126,10 @@ def _check_arguments(arguments: Iterable[Argument]) -> None:
 
 
 class _CommandChecker:
-    """Checks that a build's commands are unaffected by -ftime-trace, querying each program once."""
+    """Checks that -ftime-trace cannot affect a build's commands.
+
+    The checker caches what it learns about each program, such as a compiler.
+    """
 
     def __init__(self, queries: ToolQueries, folder: str) -> None:
         self._queries, self._folder = queries, folder

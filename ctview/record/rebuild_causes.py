@@ -60,11 +60,11 @@ def add_causes(
 ) -> None:
     """Fills the `causes` table, which attributes each job's time to the changes that made it run.
 
-    It does nothing unless the build replaced an existing object file or program. `steps` maps each
-    job's index in `Profile.units` to its output in ninja's log.
+    This does nothing unless the build replaced an existing object file or program. `steps` maps
+    each job's index in `Profile.units` to the job's output path in ninja's log.
 
-    A cause's total cost is the time of all the jobs that it made run. Its self cost is the time of
-    the jobs that had no other cause.
+    A job can have several causes. The job's time is added to the total cost of each cause. The time
+    is added to a cause's self cost only if the job has no other cause.
     """
     files = _BuildFiles(earlier)
     outputs = {unit: [files.path(output)] for unit, output in steps.items()}
@@ -100,7 +100,7 @@ def add_causes(
 def _lasting_outputs(
     job: RecordedJob, compiled: set[str | None], earlier: EarlierState, epoch: float
 ) -> list[str]:
-    """Returns the output files that a job was run to produce, ignoring temporary files.
+    """Returns a job's output files, other than temporary ones.
 
     `compiled` holds the outputs of all the build's compiles and links.
     """
@@ -236,7 +236,7 @@ class _BuildFiles:
         return causes or {_UNKNOWN}
 
     def _changed_inputs(self, output: str) -> set[str]:
-        """Returns the inputs of an output that are newer than the output was before the build."""
+        """Returns the input files that changed after `output` was previously built."""
         if output not in self._inputs and os.path.islink(output):
             return {os.path.realpath(output)}
         built = self._earlier.time_of(output)

@@ -1,6 +1,7 @@
 """Profiles a process tree on a background thread.
 
-It samples the stacks of a program, and switches to timing each job if the tree becomes a build.
+At first the thread samples stacks. If the processes turn out to be a build, the thread times each
+job instead.
 """
 
 from __future__ import annotations
@@ -350,8 +351,9 @@ class Watch:
     def _notice_build(self, priority: ExitStack) -> None:
         """Switches from sampling stacks to tracking compile jobs if a build has started.
 
-        Call this right before unwinding any stack. Unwinding can be slow, and a short compile could
-        otherwise come and go unnoticed in that time.
+        The switch also raises this thread's priority until the `priority` stack is closed. Call
+        this right before unwinding any call stack. Unwinding can be slow enough for ctview to miss
+        a short compile.
         """
         if not self._build and self._is_build():
             self._become_build()

@@ -43,8 +43,8 @@ class Frozen(NamedTuple):
 class ThreadWatch:
     """Polls the kernel's CPU, wait and page fault counters for each thread of a program.
 
-    ctview's sampling thread calls `look` for each poll. While `snapshot` runs, nothing else may use
-    the `ProfileBuilder` that was passed to the constructor.
+    ctview's sampling thread calls `look` for each poll. The constructor takes a `ProfileBuilder`.
+    No other code may use that builder during a call to `snapshot`.
     """
 
     def __init__(self, builder: ProfileBuilder, context: LogContext) -> None:
@@ -73,8 +73,9 @@ class ThreadWatch:
     def begin(self, processes: Sequence[Stat]) -> None:
         """Reads each thread's initial counters, as the baseline for later polls.
 
-        The baseline is not passed to the stack sampler until the first poll (`look`). The sampler
-        would unwind stacks on receiving it, and that would delay the start of the recorded command.
+        The stack sampler gets the baseline only at the first poll (`look`). Passing the baseline
+        makes the sampler unwind stacks. Doing so here would delay the start of the recorded
+        command.
         """
         self._baseline = self._clocks.look(processes)
 
@@ -98,10 +99,11 @@ class ThreadWatch:
         self._clocks.note_idle()
 
     def count_rest(self, whole: Counts) -> None:
-        """Adds any cost that no known thread accounts for to the row `(other ended processes)`.
+        """Adds the cost of unknown threads to the row `(other ended processes)`.
 
-        `whole` holds the exact CPU time and page faults of the process tree. Call this right after
-        polling the threads with `look(..., up_to_date=True)`.
+        `whole` holds the exact CPU time and page faults of the process tree. The added cost is
+        `whole` minus the costs of the known threads. Call this right after polling the threads with
+        `look(..., up_to_date=True)`.
         """
         self._clocks.count_rest(whole)
         self._counted_until = self._context.now()

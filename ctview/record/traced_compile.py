@@ -15,8 +15,8 @@ from ctview.toolchain.compile import Compile
 def run_traced(runner: Runner, compile_: Compile) -> tuple[Outcome, list[bytes]]:
     """Reruns a compile with -ftime-trace, and returns its outcome and the JSON of each trace.
 
-    It leaves no file behind. A trace can be far larger than the object file, so it is read through
-    a named pipe, to which `ulimit -f` does not apply.
+    The rerun leaves no file behind. A trace can be far larger than the object file, and so could
+    exceed `ulimit -f`. The trace is therefore read through a named pipe, which has no size limit.
     """
     if reason := cannot_be_redirected(compile_):
         return Outcome(1, reason), []

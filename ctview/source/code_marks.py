@@ -38,10 +38,12 @@ def code_digest(text: bytes) -> bytes:
 def value_mark(value: bytes) -> bytes:
     """Returns a two-byte hash of a literal or macro value, too short to reveal a secret.
 
-    The first byte is an order of magnitude: of the value if it is a number, and otherwise of its
-    length. The second byte holds six hash bits. Equal values always give equal bytes, so a secret
-    reveals no more by occurring in many places, translation units or recordings. Absolute paths in
-    the value are ignored, because they differ between checkouts.
+    The first byte is the order of magnitude of a number, or of the length of any other value. The
+    second byte holds six hash bits. Absolute paths in the value are ignored, because they differ
+    between checkouts.
+
+    Equal values always give equal bytes. So an attacker learns nothing more about a secret from its
+    hashes in many places, translation units or recordings.
     """
     value = value.strip(b"\"'")
     if b"/" in value:
@@ -52,7 +54,7 @@ def value_mark(value: bytes) -> bytes:
 
 
 def string_marks(text: bytes) -> bytes:
-    """Returns a two-byte hash of each string and character literal in C or C++ source, joined."""
+    """Returns the concatenated two-byte hashes of the string and character literals in C or C++."""
     pieces = (match[0] for match in _LITERAL_OR_COMMENT.finditer(text))
     return b"".join(value_mark(piece) for piece in pieces if not piece.startswith(b"/"))
 

@@ -100,7 +100,10 @@ def undecorated(name: str) -> str:
 
 
 def fortran_name(symbol: str) -> tuple[str, str] | None:
-    """Returns (module, procedure) for a gfortran or Flang module procedure's symbol, or None."""
+    """Parses a gfortran or Flang symbol into (module name, procedure name).
+
+    Returns None if the symbol is not that of a procedure in a Fortran module.
+    """
     match = _FORTRAN_MODULE.fullmatch(symbol)
     return (match[1] or match[3], match[2] or match[4]) if match else None
 

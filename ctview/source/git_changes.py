@@ -22,8 +22,8 @@ _NO_FETCHING = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 def recent_changes(files: Sequence[str]) -> dict[int, int]:
     """Returns {index in `files`: number of recent git commits that changed that file}.
 
-    System files are ignored. If the other files lie in several git checkouts, only the checkout
-    with the most of them is covered. The result is empty for a shallow clone.
+    System files are ignored. Only one git checkout is queried: the one that holds the largest
+    number of the files. The result is empty if that checkout is a shallow clone.
     """
     checkout_of = cache(_checkout_of)
     own = {n: os.path.realpath(path) for n, path in enumerate(files) if not is_system_path(path)}

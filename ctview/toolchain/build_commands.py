@@ -1,4 +1,4 @@
-"""Splits the shell line of a build rule into commands, without `cd` or prefixes like `ccache`."""
+"""Splits the shell line of a build rule into commands. Drops `cd` and prefixes like `ccache`."""
 
 from __future__ import annotations
 

@@ -105,9 +105,10 @@ class Compile:
 
 @lru_cache(maxsize=1024)
 def family_of(*programs: str) -> str:
-    """Returns GCC or CLANG for the first of these paths whose file name identifies a compiler.
+    """Returns the compiler family, GCC or CLANG, judging by the file names of `programs`.
 
-    Returns an empty string if none does, as for `cc`.
+    The first recognized name decides. Returns an empty string if no name is recognized. For
+    example, `cc` could be either compiler.
     """
     for program in programs:
         for family, pattern in _FAMILIES.items():

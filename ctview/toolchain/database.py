@@ -26,8 +26,8 @@ def read_database(path: Path, warn: Callable[[str], None] | None = None) -> list
     """Reads a compilation database, and returns its compiles without launchers such as ccache.
 
     Entries for links and other steps are skipped. If the commands of some sources cannot be parsed,
-    `warn` is called with a message. This may run a compiler with `--version`, if a name such as
-    `c++` does not show whether it is GCC or Clang.
+    `warn` is called with a message. A compiler name such as `c++` could mean GCC or Clang, so this
+    runs such a compiler with `--version`.
     """
     compiles: list[Compile] = []
     not_understood = []
@@ -110,8 +110,8 @@ def _compiles(command: BuildCommand, file: str) -> list[Compile]:
 def write_database(path: Path, compiles: Iterable[Compile]) -> int:
     """Writes compiles to a compilation database, and returns the number of entries written.
 
-    The file's existing entries for other sources are kept, so that an incremental build loses none.
-    Entries whose source no longer exists are dropped.
+    The file's existing entries for other sources are kept, because an incremental build compiles
+    only some of the sources. Entries whose source no longer exists are dropped.
     """
     entries = {_key(earlier): earlier for earlier in _earlier_entries(path)}
     for compile_ in compiles:

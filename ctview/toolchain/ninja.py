@@ -36,14 +36,14 @@ class LoggedOutput(NamedTuple):
 def read_dependencies(
     folder: str, made: Iterable[str], name: str = "build.ninja"
 ) -> dict[str, list[str]]:
-    """Returns a map from each output of a ninja build to the files that it has to wait for.
+    """Returns {output of a ninja build: the files that the output depends on}.
 
-    An output waits for its inputs in the build file `name`. It also waits for the generated headers
-    that .ninja_deps lists for it.
+    The dependencies are the output's inputs in the build file `name`, plus the generated headers
+    that .ninja_deps lists for the output.
 
-    A build step can have several outputs, but ctview records its time under only one of them.
-    `made` lists these timed outputs. Each other output of the step is shown as waiting for the
-    timed output. That way the step's time counts on a critical path through any of its outputs.
+    A build step can have several outputs, but ctview records the step's time under only one. `made`
+    lists these timed outputs. In the result, the step's other outputs depend on its timed output. A
+    critical path through any of the outputs thus includes the step's time.
     """
     manifest = read_manifest(folder, name)
     # The outputs of one step share one list of inputs, so the list's id identifies the step.

@@ -76,8 +76,8 @@ class ToolQueries:
 def with_known_family(compile_: Compile) -> Compile:
     """Returns the compile with its `family` set to GCC or CLANG, if the compiler is one of them.
 
-    For a name such as `c++` or `mpif90`, this runs the compiler with `--version`. Do not call it
-    while a build is running, because the compiler may be one of that build's outputs.
+    For a name such as `c++` or `mpif90`, this runs the compiler with `--version`. Do not call this
+    function during a build, because the build may be writing the compiler's executable.
     """
     if compile_.family:
         return compile_

@@ -13,9 +13,10 @@ _WRITE, _MAKE_OR_REMOVE, _MOVE, _TRUNCATE = 1 << 1, 0x1FF0, 1 << 13, 1 << 14
 
 
 def limit_writes_to(folder: str) -> bool:
-    """Permanently forbids the calling thread, and processes it starts, to write outside the folder.
+    """Permanently restricts the calling thread's file writes to `folder`.
 
-    Returns whether that worked. It needs Landlock version 2 (Linux 5.19).
+    Processes that the thread starts inherit the restriction. Returns whether the restriction was
+    applied. It needs Landlock version 2 (Linux 5.19).
     """
     if sys.platform != "linux":
         return False

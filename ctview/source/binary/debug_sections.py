@@ -118,7 +118,10 @@ def _read_split(path: Path) -> Dwarf:
 
 
 def _index(package: Dwarf) -> Iterator[tuple[int, dict[str, slice]]]:
-    """Yields the id of each compilation unit in a .dwp file, and its slice of each section."""
+    """Reads the index of a .dwp file, and yields (DWO id, slices) for each compilation unit.
+
+    `slices` maps a section's name to the unit's byte range in that section.
+    """
     index = package.reader("cu_index", 4)
     width, units, slots = (index.fixed(4) for _ in range(3))
     ids, rows = ([index.fixed(size) for _ in range(slots)] for size in (8, 4))

@@ -131,7 +131,10 @@ class DebugInfo:
 
     @cached_property
     def _other_units(self) -> _AddressRanges[Unit]:
-        """The compilation units that `.debug_aranges` does not list. Clang omits that section."""
+        """The address ranges of the compilation units that `.debug_aranges` does not list.
+
+        Clang does not write a `.debug_aranges` section.
+        """
         spans = []
         for unit in self._dwarf.units:
             if unit not in self._listed_units.values:

@@ -43,7 +43,10 @@ class ElfFile(ELFFile):
 
 
 def address_of(file_offset: int, segments: Iterable[Segment]) -> int | None:
-    """Converts an offset in an ELF file to a virtual address. Returns None if it is not loaded."""
+    """Converts an offset in an ELF file to a virtual address.
+
+    Returns None if no segment contains the offset.
+    """
     for offset, size, address in segments:
         if offset <= file_offset < offset + size:
             return file_offset - offset + address

@@ -74,7 +74,8 @@ class Reader:
     def value(self, form: int, sizes: dict[int, int]) -> int:
         """Reads a raw attribute value of the given DW_FORM.
 
-        For a string or block, returns its offset.
+        For a string or block, returns its offset in the section. `sizes` maps each fixed-size form
+        to its size in bytes.
         """
         if form in sizes:
             return self.fixed(sizes[form])

@@ -89,7 +89,10 @@ class LineTable:
         return array("Q", addresses), array("q", files), array("q", lines)
 
     def _runs(self) -> Iterator[list[tuple[int, int, int]]]:
-        """Runs the DWARF line number program, and yields the rows of each code sequence."""
+        """Executes the DWARF line number program, and yields a list of rows for each code sequence.
+
+        Each row is (address, file number, line).
+        """
         if not self._end:
             return
         code = self._unit.dwarf.reader("line", self._start)

@@ -20,7 +20,9 @@ _CLANG = re.compile(r"\bclang version (?:1[1-9]|[2-9]\d)\.")
 def is_unoptimized(skeleton: Unit) -> bool:
     """Returns whether a compilation unit was definitely compiled at -O0.
 
-    GCC records its flags in the DWARF. Clang does not, but it records call sites only above -O0.
+    GCC records its flags in the DWARF. Clang does not, so the evidence for Clang is call site
+    information, which Clang writes only when it optimizes. `skeleton` is an ordinary unit, or the
+    stub that -gsplit-dwarf leaves in a program.
     """
     unit = skeleton.whole
     if unit is None:

@@ -267,7 +267,7 @@ class Entry:
         return self._end
 
     def number(self, attribute: int) -> int | None:
-        """Returns the constant, offset or address in an attribute, or None if it is absent."""
+        """Returns an attribute's constant, offset or address. Returns None if it is not set."""
         if (form := self.abbrev.forms.get(attribute)) is None:
             return None
         value = self._values()[attribute]

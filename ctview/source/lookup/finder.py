@@ -78,10 +78,11 @@ class SourceFinder:
     def function(
         self, name: str, file: str | None = None, line: int | None = None
     ) -> Found | Missing:
-        """Finds where a function is defined, or returns a `Missing` that says why it cannot.
+        """Finds where a function is defined, or returns a `Missing` that explains the failure.
 
-        It uses `file` and `line` if given, else the debug information of the --binary program, else
-        a search of the source files for the name.
+        The lookup uses `file` and `line` if they are given. Otherwise it tries the debug
+        information of the --binary program. As a last resort, it searches the source files for the
+        name.
         """
         return self._allowed(self._function(name, file, line))
 
@@ -101,9 +102,9 @@ class SourceFinder:
     def _allowed(self, place: Found | Missing) -> Found | Missing:
         """Returns the lookup result `place`, or `Withheld` if its source file must not be shown.
 
-        Files are withheld only if the option `is_confined` is set, as it is for output that may be
-        shared. A file must then be under the current folder or a --source folder. The reason is
-        that a profile from someone else can name any file on this machine.
+        A profile from someone else can name any file on this machine. So ctview sets the option
+        `is_confined` for output that may be shared. With that option, only files under the current
+        folder or a --source folder are shown. Without the option, no file is withheld.
         """
         if isinstance(place, Missing) or not self._options.is_confined:
             return place

@@ -93,8 +93,8 @@ class SearchFolders:
     def advice(self, otherwise: str) -> str:
         """Returns advice to show when a source file was not found.
 
-        If a --source folder is invalid, or there were too many files to search, the advice says so.
-        In all other cases it is the text passed as `otherwise`.
+        The advice reports an invalid --source folder, or a search that stopped at its file limit.
+        If neither problem occurred, this returns the text `otherwise`.
         """
         for folder in self.given:
             if not os.path.isdir(folder):

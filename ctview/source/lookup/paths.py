@@ -31,9 +31,10 @@ class Matches:
 
 
 def resolve(path: str, maps: Sequence[tuple[str, str]], places: SearchFolders) -> Matches | Missing:
-    """Finds the files on this machine that a source path in a profile or report may refer to.
+    """Finds the local files that match a source path from a profile or report.
 
-    It tries the --map rules, then the path as written, then files whose paths end the same way.
+    This first tries `maps`, the (old prefix, new prefix) pairs from --map. Next it tries the path
+    as written. Last, it looks for files whose paths end with the same components.
     """
     if not path or (path.startswith("<") and path.endswith(">")):
         return Missing(f"{path or 'An empty path'} is not a file.")

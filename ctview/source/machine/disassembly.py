@@ -41,8 +41,9 @@ def instructions(
 ) -> list[Instruction]:
     """Returns the disassembled instructions of one source line.
 
-    A `...` stands for instructions in between that belong to other lines. `costs` maps each sampled
-    address to its cost. If there is too much code to show, only the sampled instructions are kept.
+    Where instructions of other lines interrupt this line's code, the list has a `...` entry.
+    `costs` maps each sampled address to its cost. If there is too much code to show, only the
+    sampled instructions are kept.
     """
     costs = costs or {}
     runs = list(_runs(code, sorted(code.spans.get(line, ()))))

@@ -77,10 +77,11 @@ def _read(binary: Path, version: int, path: Path, finder: SourceFinder) -> FileC
 
 
 def _spellings(names: set[str], path: Path, finder: SourceFinder) -> set[str]:
-    """Returns those of `names`, the paths in a binary's DWARF, that refer to the file `path`.
+    """Returns the members of `names` that refer to the file `path`.
 
-    A name may match only by a guess, for example by its base name alone. Such a name is accepted
-    only if no other name matches, and it could not mean another file.
+    `names` holds the source paths in a binary's DWARF. Some matches are only guesses, such as a
+    match of the base name alone. A guess is accepted only if no other name matches and the name
+    cannot mean another file.
     """
     real = Path(os.path.realpath(path))
     fits = {}

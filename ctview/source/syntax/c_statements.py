@@ -29,7 +29,7 @@ _HEAD_WORDS = 60  # enough tokens to recognize a declaration
 
 
 def c_bodies(text: str) -> Iterator[Body]:
-    """Yields the statements of each C or C++ function, and separately those of each lambda."""
+    """Yields the statements of each C or C++ function. A lambda gets its own `Body`."""
     tokens = _Tokens(code_only(text, csharp=False))
     closing_on: dict[int, list[int]] = {}
     for opening, closing in tokens.partner.items():

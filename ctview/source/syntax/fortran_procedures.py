@@ -79,10 +79,11 @@ def _opening(statement: str) -> tuple[str, str] | None:
 
 
 def _define(opened: list[_Unit], last: int | None) -> list[Definition]:
-    """Pops the Fortran program, module or procedure that ends on line `last` from a stack.
+    """Pops the innermost Fortran program, module or procedure from the stack `opened`.
 
-    `opened` is the stack of those whose `end` statement has not been read yet. Returns a
-    `Definition` for each name of the popped program or procedure, or an empty list for a module.
+    The stack holds the units whose `end` statement has not been read yet. `last` is the line of the
+    popped unit's `end`, or None if the file ended first. Returns a `Definition` for each name of a
+    program or procedure. Returns an empty list for a module.
     """
     kind, name, line, alias = opened.pop()
     if kind == "module" or not (name or last):

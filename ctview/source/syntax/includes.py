@@ -33,8 +33,8 @@ Scans: TypeAlias = dict[bytes, tuple[tuple[int, ...], list[IncludeLine]]]  # by 
 def include_lines(text: str, *, only_certain: bool = False) -> Iterator[IncludeLine]:
     """Yields the `#include` lines that are not in a comment, a string or an `#if 0` block.
 
-    Every other `#if` condition is taken to be true. With `only_certain`, the lines in any
-    conditional block except the include guard are skipped too.
+    All conditions but `#if 0` are assumed to be true. With `only_certain`, lines inside any
+    conditional block are skipped too. The include guard does not count as a conditional block.
     """
     may_be_guard = True
     text, line, at, dead = "\n" + text, 0, 0, 0  # `dead` is the depth inside an `#if 0`

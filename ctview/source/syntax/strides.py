@@ -22,7 +22,8 @@ _INTRINSIC = re.compile(
 class WrongOrder(NamedTuple):
     """A suggested loop interchange, for an array access that has a large stride.
 
-    It names the access, and the outer loop that should be innermost to make the access sequential.
+    `access` is the text of the access. `outer` is the counter of an outer loop. Making that loop
+    the innermost one would make the access sequential.
     """
 
     access: str
