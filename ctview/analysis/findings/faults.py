@@ -219,8 +219,9 @@ class _ProcessFaults:
     def _reading(self, steps: list[FaultInterval]) -> Finding:
         gained = sum(step.file_gained for step in steps)
         evidence = (
-            f"{self._took(steps, minor_faults(steps))}, while its pages of mapped files and shared "
-            f"memory rose by {_size(gained)}, with few or no major faults."
+            f"{self._took(steps, minor_faults(steps))}. In that time, the resident size of its "
+            f"mapped files and shared memory rose by {_size(gained)}. It took few or no major "
+            "faults, so the data came from the page cache."
         )
         title = f"{self._name} reads through a mapped file that is already in memory."
         return self._minor("fault-file", title, evidence, advice.FILE_ONCE, steps)
