@@ -1,4 +1,7 @@
-"""Compiler options that often fix a file which breaks under optimization, and what they imply."""
+"""Compiler options, such as -fwrapv, that often fix a program that misbehaves when optimized.
+
+Each option comes with the kind of bug that it points to if it works.
+"""
 
 from __future__ import annotations
 

@@ -275,11 +275,12 @@ class _Project:
         return report
 
     def _continue_report(self, report: MsvcReport) -> None:
-        """Reopens an MSVC report when more of its rows follow a /Bt timing line.
+        """Reopens a /d1reportTime or /d2cgsummary report whose rows continue after a /Bt timing
+        line.
 
-        A /Bt line normally ends a report. This one interrupted the report, so it must belong to
-        another compilation. The report is marked as ambiguous, and goes back on the list of reports
-        that have no /Bt line yet.
+        A /Bt line normally ends a report. A /Bt line in the middle of a report must come from
+        another compilation. So ctview no longer knows which source file the report is for: the
+        report is marked as ambiguous, and waits for another /Bt line.
         """
         if report.is_timed:
             report.is_timed, report.is_ambiguous = False, True

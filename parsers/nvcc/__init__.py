@@ -5,9 +5,10 @@ from ctview.model.facts import COMPILER
 
 
 def add_source(builder: ProfileBuilder, source: str) -> int:
-    """Adds nvcc's compilation of `source` to the profile, with zero time, and returns its unit id.
+    """Adds one run of nvcc to the profile, and returns its index in `Profile.units`.
 
-    For a link step, `source` lists all the source files.
+    The run's time starts at zero, and the caller sets it. `source` names the run: it is the source
+    file, or for a link the text with all the source files' names.
     """
     row = builder.entry("files", source, file=source)
     return builder.add_unit(source, {"wall": 0.0}, row=row, facts={COMPILER: "nvcc"})

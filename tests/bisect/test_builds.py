@@ -60,7 +60,7 @@ def test_probes_and_a_build_that_does_not_clean():
 def test_a_build_that_compiles_only_a_part_is_named_as_the_cause():
     plant({2: OVERFLOW}, count=3)
     assert shell("make f2.o main.o") == 0
-    assert "only 1 file" in refusal(build="make")
+    assert "when compiling 1 file," in refusal(build="make")
 
 
 def test_a_language_that_is_named_in_a_command_that_links():

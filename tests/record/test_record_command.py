@@ -114,7 +114,7 @@ def test_a_killed_compiler_is_saved_and_secrets_are_not(folder):
     # A late scan misses the compiler's last CPU time, which then counts as `(other)`.
     (other,) = (unit for unit in json.loads(done.stdout)["units"] if unit["name"] == "(other)")
     assert 0.5 < job["total"]["cpu"] < 1.15
-    assert job["total"]["cpu"] + other["total"]["cpu"] > 0.95
+    assert job["total"]["cpu"] + other["total"]["cpu"] > 0.85  # the limit counts timer ticks
 
     from ctview.load.files import load
 

@@ -64,8 +64,8 @@ REMEDIES = {
     ),
     "constexpr": CompileRemedy(
         "Compute the result of {code} in {file} at run time, on first use",
-        "The compiler interprets constexpr code, which is far slower than running the compiled "
-        "code.",
+        "The compiler interprets constexpr code, which is far slower than computing the same "
+        "result at run time.",
     ),
     "overloads": CompileRemedy(
         "Declare the operators that {code} calls as hidden friends",

@@ -1,7 +1,8 @@
-"""Attributes each thread's exact blocked and run queue time to the stacks at which it waited.
+"""Estimates at which call stacks each thread was blocked, or was waiting for a CPU core.
 
-A thread that has not run between two polls of /proc spent all that time at one stack. The rest of
-its blocked time is in short waits, which are sampled at the moments of the polls.
+The kernel gives each thread's exact totals of those two times, and this module divides the totals
+among stacks. If a thread did not run between two polls of /proc, it waited at one stack for the
+whole interval. Shorter waits are sampled: each poll notes where the thread is waiting.
 """
 
 from __future__ import annotations

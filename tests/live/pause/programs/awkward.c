@@ -34,14 +34,14 @@ APART static void spin(double seconds) {
 APART static void descend(int depth) {
     volatile char padding[200];
     padding[0] = 0;
-    if (depth) descend(depth - 1); else spin(0.4);
+    if (depth) descend(depth - 1); else spin(1);
     sink += padding[0];
 }
 
 APART static void large(void) {
     volatile char padding[400000];
     padding[0] = 0;
-    spin(0.4);
+    spin(1.5); /* the last samples are unwound after the exit, and so cannot reach main */
     sink += padding[0];
 }
 
