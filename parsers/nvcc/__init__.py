@@ -7,8 +7,8 @@ from ctview.model.facts import COMPILER
 def add_source(builder: ProfileBuilder, source: str) -> int:
     """Adds one run of nvcc to the profile, and returns its index in `Profile.units`.
 
-    The run's time starts at zero, and the caller sets it. `source` names the run: it is the source
-    file, or for a link the text with all the source files' names.
+    The run's time starts at zero, and the caller adds to it. `source` names the run: it is the
+    source file, or for a link the text with all the source files' names.
     """
     row = builder.entry("files", source, file=source)
     return builder.add_unit(source, {"wall": 0.0}, row=row, facts={COMPILER: "nvcc"})
