@@ -8,10 +8,8 @@ from operator import sub
 
 import numpy as np
 
-from ctview.model.arrays import Nodes
+from ctview.model.arrays import CHUNK, Nodes, chunks
 from ctview.model.costs import Costs, Floats, Ints, few_known, floats, ints, unknowns
-
-_STEP = 1 << 16
 
 
 class _Column:
@@ -39,12 +37,12 @@ class _Column:
     def equals(self, other: _Column) -> bool:
         if len(self.run) != len(other.run) or self.strays != other.strays:
             return False
-        steps = (slice(start, start + _STEP) for start in range(0, len(self.run), _STEP))
+        steps = chunks(len(self.run))
         return all(self.run[step].tobytes() == other.run[step].tobytes() for step in steps)
 
     def _pad(self, length: int) -> None:
         while len(self.run) < length:  # in steps, so that a long gap is not in memory twice
-            self.run.extend(unknowns(min(length - len(self.run), _STEP)))
+            self.run.extend(unknowns(min(length - len(self.run), CHUNK)))
 
 
 class GrowingCosts:

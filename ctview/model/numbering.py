@@ -4,9 +4,7 @@ from bisect import bisect_left, bisect_right
 
 import numpy as np
 
-from ctview.model.arrays import Nodes
-
-_PART = 1 << 16
+from ctview.model.arrays import Nodes, chunks
 
 
 def numbered(keys: Nodes) -> tuple[Nodes, Nodes]:
@@ -23,7 +21,7 @@ def numbered(keys: Nodes) -> tuple[Nodes, Nodes]:
     number = np.cumsum(is_first, dtype=np.int32)[firsts] - 1
     rows = np.empty(len(order), np.int32)
     groups = np.cumsum(is_new, dtype=np.int32) - 1
-    for part in _parts(len(order)):
+    for part in chunks(len(order)):
         rows[order[part]] = number[groups[part]]
     return rows, np.flatnonzero(is_first)
 
@@ -40,14 +38,6 @@ def stable_order(keys: Nodes) -> Nodes:
     return order
 
 
-def _parts(length: int) -> list[slice]:
-    """Returns slices that divide `length` items into chunks.
-
-    Indexing chunk by chunk saves memory, because numpy first copies an index array to 64 bits.
-    """
-    return [slice(start, start + _PART) for start in range(0, length, _PART)]
-
-
 def _grouped(keys: Nodes) -> tuple[Nodes, Nodes]:
     """Returns the indexes that sort `keys` stably, and a mask over the sorted keys.
 
@@ -59,7 +49,7 @@ def _grouped(keys: Nodes) -> tuple[Nodes, Nodes]:
     marked |= np.arange(len(keys), dtype=np.uint32)
     marked.sort()
     order = marked.astype(np.uint32) & np.uint32(low)
-    for part in _parts(len(keys)):
+    for part in chunks(len(keys)):
         marked[part] = keys[order[part]]
     # The few keys that differ only in those bits may now be out of order.
     for high in np.unique(marked[1:][marked[1:] < marked[:-1]] & ~low):

@@ -24,6 +24,13 @@ def parents(stop: Nodes) -> Nodes:
     return parent
 
 
+def is_outermost(start: Nodes, stop: Nodes) -> Nodes:
+    """Returns a mask of the subtrees that lie in no earlier one. `start` must be sorted."""
+    mask = np.ones(len(start), np.bool_)
+    mask[1:] = start[1:] >= np.maximum.accumulate(stop)[:-1]
+    return mask
+
+
 def less_children(duration: Nodes, parent: Nodes) -> Nodes:
     """Returns each node's self time: its duration minus the durations of its children."""
     own: Nodes = duration - np.bincount(parent + 1, duration, len(parent) + 1)[1:]

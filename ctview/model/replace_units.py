@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ctview.model.arrays import Nodes
+from ctview.model.arrays import Nodes, chunks
 from ctview.model.costs import Costs, Floats, Links, unknowns
 from ctview.model.profile import Profile, Unit
-
-_STEP = 1 << 16
 
 
 def with_units(profile: Profile, changed: dict[int, Unit], gone: set[int]) -> Profile:
@@ -86,8 +84,8 @@ def _exchange(links: Links, stays: Nodes, added: Links) -> None:
 
 def _keep(column: array[Any], stays: Nodes) -> None:
     values, length = np.asarray(column), 0
-    for start in range(0, len(values), _STEP):
-        kept = values[start : start + _STEP][stays[start : start + _STEP]]
+    for chunk in chunks(len(values)):
+        kept = values[chunk][stays[chunk]]
         values[length : length + len(kept)] = kept
         length += len(kept)
     del values  # an array cannot shrink while it is viewed
@@ -95,5 +93,5 @@ def _keep(column: array[Any], stays: Nodes) -> None:
 
 
 def _renumber(values: Nodes, numbers: Nodes) -> None:
-    for start in range(0, len(values), _STEP):
-        values[start : start + _STEP] = numbers[values[start : start + _STEP]]
+    for chunk in chunks(len(values)):
+        values[chunk] = numbers[values[chunk]]

@@ -11,7 +11,7 @@ from ctview.model.activity import BLOCKED, RUNNABLE, STALLED, WAITS
 from ctview.model.arrays import Nodes, to_floats, to_ints
 from ctview.model.costs import Costs, Floats, Links
 from ctview.model.numbering import stable_order
-from ctview.model.preorder import less_children, parents
+from ctview.model.preorder import is_outermost, less_children, parents
 from ctview.model.stacks import Stacks
 
 _COST_OF_A_STEP = 500  # numpy's overhead, in nodes
@@ -117,9 +117,7 @@ class Forest:
 
     def tops(self, nodes: Nodes) -> Nodes:
         """Returns those of the sorted `nodes` that have no ancestor among `nodes`."""
-        is_top = np.ones(len(nodes), np.bool_)
-        is_top[1:] = nodes[1:] >= np.maximum.accumulate(nodes + self.size[nodes])[:-1]
-        found: Nodes = nodes[is_top]
+        found: Nodes = nodes[is_outermost(nodes, nodes + self.size[nodes])]
         return found
 
     def below(self, nodes: Nodes) -> Nodes:
@@ -151,8 +149,7 @@ class Forest:
         distinct, nodes, groups = keys[order[is_new]], nodes[order], np.cumsum(is_new) - 1
         # A recursive call is already in the total of an ancestor in its group.
         starts = groups * (len(self.entry) + 1) + nodes
-        is_outer = np.ones(len(nodes), np.bool_)
-        is_outer[1:] = starts[1:] >= np.maximum.accumulate(starts + self.size[nodes])[:-1]
+        is_outer = is_outermost(starts, starts + self.size[nodes])
 
         def add_up(values: Nodes) -> Floats:
             # Differences of running sums have rounding errors, which would show as tiny costs.

@@ -10,7 +10,7 @@ from ctview.model.arrays import Nodes, to_floats, to_ints
 from ctview.model.costs import Costs, Floats, Ints, Links, unknowns
 from ctview.model.errors import ParseError
 from ctview.model.facts import COMPILER, TRACE
-from ctview.model.preorder import less_children, parents
+from ctview.model.preorder import is_outermost, less_children, parents
 from ctview.model.profile import UNACCOUNTED, Entries, Profile, Unit
 from ctview.model.stacks import Stacks
 from ctview.parsers.time_trace import kinds, names, rows
@@ -179,8 +179,8 @@ def _not_recursive(tree: Nested) -> Nodes:
     """Returns a mask of the tree's nodes that are not nested in a node of the same table row."""
     order = np.argsort(tree.entry.astype(np.min_scalar_type(tree.entry.max())), kind="stable")
     offset = tree.entry[order] * (len(order) + 1)
-    first = np.ones(len(order), np.bool_)
-    first[order[1:]] = (offset + order)[1:] >= np.maximum.accumulate(offset + tree.stop[order])[:-1]
+    first = np.empty(len(order), np.bool_)
+    first[order] = is_outermost(offset + order, offset + tree.stop[order])
     return first
 
 

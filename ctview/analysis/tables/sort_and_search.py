@@ -81,6 +81,7 @@ def matching(rows: Sequence[int], names: Sequence[str], text: str) -> Sequence[i
         is_match[row] = True
     # A large build's names are on disk, in the order of the rows' numbers.
     candidates = array("i", compress(range(len(is_match)), is_match))
+    # Even with no rows there is one batch, so that an invalid pattern is reported.
     for start in range(0, max(len(candidates), 1), _NAMES_IN_MEMORY):
         batch = candidates[start : start + _NAMES_IN_MEMORY]
         if regex:
